@@ -4,10 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from index.api.database import Database, open
+    from index.api.table import Table
+    from index.api.writer import Writer
     from index.bitmap.index import BitmapIndex
     from index.bitmap.source import ArrangementSource
     from index.errors import InputError, QueryError
+    from index.format.history import Commit
     from index.input import Files
+    from index.query.changes import Change, Diff
+    from index.query.context import PageMetrics
+    from index.query.pages import Page
+    from index.query.sizes import IndexInfo
     from index.scan import (
         BitmapBucketIteratorSource,
         BitmapBucketSource,
@@ -35,15 +43,7 @@ if TYPE_CHECKING:
         eval_bitmap_query_stream,
         flatten_watermarked_buckets,
     )
-    from index.table.database import Database, open
-    from index.table.execute.changes import Change, Diff
-    from index.table.execute.context import PageMetrics
-    from index.table.execute.paging import Page
-    from index.table.history import Commit
-    from index.table.inspection import LoadReport, LogEntry
-    from index.table.sizes import IndexInfo
-    from index.table.table import Table
-    from index.table.writer import Writer
+    from index.write.reports import LoadReport, LogEntry
 
 __all__ = [
     "ArrangementSource",
@@ -98,18 +98,18 @@ _MODULES = {
     "InputError": "index.errors",
     "QueryError": "index.errors",
     "Files": "index.input",
-    "Database": "index.table.database",
-    "open": "index.table.database",
-    "Change": "index.table.execute.changes",
-    "Diff": "index.table.execute.changes",
-    "PageMetrics": "index.table.execute.context",
-    "Page": "index.table.execute.paging",
-    "Commit": "index.table.history",
-    "LoadReport": "index.table.inspection",
-    "LogEntry": "index.table.inspection",
-    "IndexInfo": "index.table.sizes",
-    "Table": "index.table.table",
-    "Writer": "index.table.writer",
+    "Database": "index.api.database",
+    "open": "index.api.database",
+    "Change": "index.query.changes",
+    "Diff": "index.query.changes",
+    "PageMetrics": "index.query.context",
+    "Page": "index.query.pages",
+    "Commit": "index.format.history",
+    "LoadReport": "index.write.reports",
+    "LogEntry": "index.write.reports",
+    "IndexInfo": "index.query.sizes",
+    "Table": "index.api.table",
+    "Writer": "index.api.writer",
 }
 
 if not TYPE_CHECKING:

@@ -9,6 +9,7 @@ from index.values.names import parse_type
 from index.values.recasting import as_retyped, recast
 from index.values.sets import ValueSet
 from index.values.types import (
+    LOOSE,
     canonical,
     element_type,
     is_json,
@@ -19,6 +20,7 @@ from index.values.types import (
 )
 
 __all__ = [
+    "LOOSE",
     "NeedsText",
     "ValueSet",
     "always_converts",

@@ -14,6 +14,10 @@ _KNOWN_EXTENSIONS = frozenset(
 )
 
 
+LOOSE = pa.opaque(pa.string(), "json", "bitstrata")
+"""The stored type of a column that keeps each value as its JSON text, whatever kind that is."""
+
+
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view())
 

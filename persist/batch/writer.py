@@ -85,7 +85,9 @@ class Stage:
 class PartWriter:
     """Takes sorted rows, in order, and cuts them into parts of about `part_bytes`.
 
-    It holds one part in memory, and on remote storage a few more that are being uploaded.
+    It holds one part in memory, and on remote storage a few more that are being uploaded. With
+    `whole_fences`, each block's fence is its whole first key, so that the index alone shows which
+    block has the last key at or below a given one.
     """
 
     def __init__(
@@ -95,8 +97,10 @@ class PartWriter:
         one_part: bool = False,
         *,
         part_bytes: int | None = None,
+        whole_fences: bool = False,
     ) -> None:
         self._stage, self._codec, self._one_part = stage, codec, one_part
+        self._whole_fences = whole_fences
         limits = stage.limits if isinstance(stage, Stage) else Limits()
         self._block_bytes, self._part_bytes = limits.block_bytes, part_bytes or limits.part_bytes
         self._parts: list[Part] = []
@@ -142,7 +146,7 @@ class PartWriter:
             self._index.straddled.append(len(self._index.fences))
             self._index.fences.append(first)
         else:
-            self._index.fences.append(_fence(self._last, first))
+            self._index.fences.append(first if self._whole_fences else _fence(self._last, first))
         self._last = last
         self._blocks.append(block)
         self._index.sizes.append(len(block))

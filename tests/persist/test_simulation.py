@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from index.table.writer.committing import CommitGroup
+from index.write.writer.group import CommitGroup
 from persist.limits import Limits
 from tools.servers.s3 import REPOSITORY
 from tools.simulation import process, simulate

@@ -27,8 +27,8 @@ _CAST = (
 )
 _SLOW_IMPORTS = (
     "persist.blob.s3",
-    "index.table.database",
-    "index.table.writer",
+    "index.api.database",
+    "index.api.writer",
     "index.cli.commands.loading",
     "pandas",
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from index.table.streams import CODECS
+from index.format.streams import CODECS
 from persist import StorageError, Store
 from persist.blob import Backend
 from persist.blob.memory import MemoryBlob

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from index.table.history import COMMITS
+from index.format.history import COMMITS
 from persist import BlobMeta
 from persist.blob import Backend
 from persist.bulk import Command, Handle

@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any
 
 from index import Database, InputError, Table
-from index.table.change.staging import reserve
-from index.table.ids import CHUNK_ROWS
-from index.table.limits import TableLimits
+from index.format.ids import CHUNK_ROWS
+from index.format.limits import TableLimits
+from index.write.staging import reserve
 from persist import (
     CommitUnknownError,
     ExpiredError,

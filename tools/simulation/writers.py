@@ -8,8 +8,9 @@ from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from index.table.writer import buffering, committing
-from index.table.writer.rows import Pending
+from index.write.writer import buffer as buffering
+from index.write.writer import group as committing
+from index.write.writer.pending import Pending
 from tools.simulation.process import Crashed, World
 from tools.simulation.scheduler import Baton, Condition, Scheduler
 from tools.simulation.table_model import Change, Contents, TableLedger

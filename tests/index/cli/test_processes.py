@@ -63,7 +63,7 @@ def test_queries_import_nothing_heavy(run):
         *([name, "s"] for name in ("status", "log")),
     )
     assert not modules & {"pandas", "rich", "boto3", "dask", "pyarrow.parquet", "pyarrow.csv"}
-    assert not modules & {"duckdb", "index.input", "index.table.change"}
+    assert not modules & {"duckdb", "index.input", "index.write"}
 
 
 def test_ctrl_c_during_imports_is_quiet(events):

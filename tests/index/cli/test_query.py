@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import index
-from index.table.execute import scanning
+from index.query import scans as scanning
 from persist import StorageError
 
 

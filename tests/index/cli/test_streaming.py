@@ -10,7 +10,7 @@ import pytest
 
 import index
 from index.cli import streaming
-from index.table.change import loading
+from index.write import load as loading
 from persist import NotFoundError
 from tests.index.cli.conftest import finished, spawn
 

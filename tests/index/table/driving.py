@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from index import Database
-from index.table.change.staging import reserve
-from index.table.limits import TableLimits
+from index.format.limits import TableLimits
+from index.write.staging import reserve
 from persist.batch.writer import BATCHES
 from persist.log.objects import ENTRIES
 from persist.runtime import Runtime

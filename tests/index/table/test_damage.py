@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import index
+from index.format.postings import DELETED, entry_key, marks, present_key
+from index.format.streams import CODECS, sorted_pairs
+from index.format.zone_maps import ZONE, zone_key
+from index.indexes import KINDS, PathValues
 from index.scan import BitmapKey
-from index.table.change.loop import Edit, commit_edit
-from index.table.indexes import KINDS, PathValues
-from index.table.postings import DELETED, entry_key, marks, present_key
-from index.table.streams import CODECS, sorted_pairs
-from index.table.zone_maps import ZONE, zone_key
+from index.write.commit import Edit, commit_edit
 from persist import PersistError
 from persist.batch.writer import write_parts
 from persist.testing import FaultyBlob

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from index import InputError, QueryError
-from index.table.change.drafting import Draft
-from index.table.change.loop import commit
-from index.table.change.row_changes import RowChange
-from index.table.change.staging import stage_rows
+from index.write.commit import commit
+from index.write.row_change import RowChange
+from index.write.schema import Draft
+from index.write.staging import stage_rows
 from persist import ExpiredError
 from persist.testing import FaultyBlob
 from tests.index.table.driving import (
@@ -170,7 +170,7 @@ def test_a_purge_in_the_middle_of_an_index_build_leaves_every_zone(db):
         return [{"o": {"a": a}} for a in range(start, stop)]
 
     t = db.create_table("t", nested(0, 5), [])
-    interrupted = patch("index.table.change.filling.fill", side_effect=KeyboardInterrupt)
+    interrupted = patch("index.upkeep.backfill.fill", side_effect=KeyboardInterrupt)
     with interrupted, pytest.raises(KeyboardInterrupt):
         t.create_index("o.a")
     t.append(nested(5, 10))

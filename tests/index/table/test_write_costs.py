@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 import index
-from index.table.change import staging
+from index.write import staging
 from persist.log.committer import Committer
 from persist.testing import FaultyBlob
 from tests.index.table.driving import BATCHES, events, opened

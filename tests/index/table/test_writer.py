@@ -14,8 +14,9 @@ import pytest
 
 import index
 from index import InputError
-from index.table.change import upkeep
-from index.table.writer import buffering, committing
+from index.upkeep import flush as upkeep
+from index.write.writer import buffer as buffering
+from index.write.writer import group as committing
 from persist import CommitUnknownError, NotFoundError, RejectedError, StorageError
 from tests.index.table.driving import ENTRIES, NOW, column, opened, rows
 

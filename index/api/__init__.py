@@ -1,0 +1,1 @@
+"""`Database`, `Table` and `Writer`: their arguments and docstrings."""

@@ -1,0 +1,394 @@
+"""The half of `Table` that reads."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyroaring import BitMap64
+
+from index.bitmap.posting import as_bitmap64
+from index.errors import QueryError
+from index.filters import Path, resolve_path
+from index.format.ids import add_ids, common, ids_of, spans_of
+from index.format.manifest import ID_COLUMN, Manifest
+from index.format.version import TableVersion
+from index.query import changes
+from index.query import scans as scanning
+from index.query.changes import Change, Diff
+from index.query.context import Context, check_timeout
+from index.query.cursor import Cursor
+from index.query.fetch import table_of
+from index.query.live import LiveTable, Params, Question
+from index.query.matcher import Matcher
+from index.query.pages import Page, PageRequest, read_page
+from index.query.plan.bins import check_binnable, read_zone
+from index.query.plan.explain import explain
+from index.query.plan.measures import parse_measures
+from index.query.plan.projection import comparable, listed, project, resolve_all
+from index.query.read_once import ReadOnce
+from index.query.summaries import aggregates as aggregating
+from index.query.summaries import facets, histograms
+from index.values.display import printable
+from persist.bulk import Ints, Version, whole_number
+
+_ID_BOUND = 1 << 52  # No table reaches this id, and below it a bucket's number fits 32 bits.
+
+
+class Queries:
+    """The class docstring of `Table` describes the arguments that all queries share."""
+
+    def __init__(self, live: LiveTable) -> None:
+        self._live = live
+
+    def count(
+        self, where: str | None = None, params: Params = None, *, timeout: float | None = None
+    ) -> int:
+        """Return the number of matching rows."""
+        return self._live.run(self._question(where, params, timeout), Matcher.count)
+
+    def ids(
+        self, where: str | None = None, params: Params = None, *, timeout: float | None = None
+    ) -> BitMap64:
+        """Return the ids of the matching rows."""
+        question = self._question(where, params, timeout)
+        return self._live.run(question, lambda matcher: as_bitmap64(matcher.matches()))
+
+    def take(
+        self,
+        ids: Iterable[int],
+        columns: Sequence[str] | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Return the rows with these ids, in the order asked.
+
+        Args:
+            ids: Row ids. One that is deleted, or was never used, is left out.
+            columns: The columns to return. By default, all.
+        """
+        wanted, columns = _row_ids(ids), listed("columns", columns)
+
+        def work(matcher: Matcher) -> pa.Table:
+            matcher.context.check()
+            version, asked = matcher.version, add_ids({}, wanted)
+            live = ids_of(common(asked, version.live(spans_of(asked))))
+            return table_of(
+                version, wanted[np.isin(wanted, live)], *project(version.manifest, columns)
+            )
+
+        return self._live.run(self._question(None, None, timeout), work)
+
+    def page(
+        self,
+        where: str | None = None,
+        limit: int = 100,
+        descending: bool = True,
+        cursor: str | None = None,
+        columns: Sequence[str] | None = None,
+        budget: int | None = None,
+        params: Params = None,
+        *,
+        order_by: str | None = None,
+        timeout: float | None = None,
+    ) -> Page:
+        """Return up to `limit` matches, and a cursor for the next ones.
+
+        Args:
+            limit: The most rows to return.
+            descending: Whether the greatest value, or the newest row, comes first.
+            cursor: That of the page before. All pages come from the version of the first.
+            columns: The columns to return. By default, all.
+            budget: A bound on the index work of a page by id, which may leave it short or empty.
+            order_by: The column to order by, in place of the id. Ties go by id, and nulls last.
+            timeout: A page by id that runs out returns what it has, with a cursor.
+
+        Raises:
+            ExpiredError: `gc` has passed the cursor's version.
+        """
+        limit = whole_number("limit", limit, 1, None, QueryError)
+        budget = None if budget is None else whole_number("budget", budget, 0, None, QueryError)
+        columns = listed("columns", columns)
+        resumed = None if cursor is None else Cursor.decode(cursor)
+        context, now = Context(timeout, budget), resumed.now if resumed else None
+        question = Question(self._live.handle, where, params, context, now)
+
+        def work(matcher: Matcher) -> Page:
+            manifest = matcher.version.manifest
+            order = _order(manifest, order_by)
+            if order is not None and budget is not None:
+                raise QueryError("a budget is for pages by id. Give an ordered page a timeout")
+            request = PageRequest(limit, bool(descending), order, resumed, question.now)
+            with matcher.context.traffic:
+                return read_page(matcher, request, project(manifest, columns))
+
+        if resumed is not None:
+            return work(question(self._live.of_cursor(resumed)))
+        page = self._live.run(question, work)
+        if page.cursor is not None:
+            self._live.handle.keep(self._live.latest.meta)  # The next page will ask for it.
+        return page
+
+    def scan(
+        self,
+        where: str | None = None,
+        columns: Sequence[str] | None = None,
+        params: Params = None,
+        *,
+        order_by: str | None = None,
+        descending: bool = False,
+        timeout: float | None = None,
+    ) -> pa.RecordBatchReader:
+        """Return a reader that streams every match of one version, once and in bounded memory.
+
+        Args:
+            columns: The columns to return. By default, all.
+            order_by: The column to order by, as in `page`. This may use temporary files.
+            descending: Whether the greatest value, or the newest row, comes first.
+            timeout: It counts from this call to the last batch.
+        """
+        matcher = self._question(where, params, timeout)(self._live.current())
+        manifest = matcher.version.manifest
+        shown, order = project(manifest, columns), _order(manifest, order_by)
+        return ReadOnce(shown.schema, scanning.scan(matcher, shown, order, bool(descending)))
+
+    def facet(
+        self,
+        column: str,
+        where: str | None = None,
+        params: Params = None,
+        *,
+        limit: int | None = None,
+        timeout: float | None = None,
+    ) -> dict[Any, int]:
+        """Count the matching rows by a column's value.
+
+        Args:
+            column: What to count by. A row counts once for each distinct element of a list.
+            limit: Return only this many of the commonest values.
+
+        Returns:
+            Each value's count, the commonest first. Null is None.
+        """
+        counted = self.value_counts(column, where, params, limit=limit, timeout=timeout)
+        return facets.as_dict(counted, column)
+
+    def value_counts(
+        self,
+        column: str,
+        where: str | None = None,
+        params: Params = None,
+        *,
+        limit: int | None = None,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Return what `facet` does as the Arrow columns `value` and `count`, which lose nothing.
+
+        Args:
+            column: What to count by.
+            limit: Return only this many of the commonest values.
+        """
+        limit = None if limit is None else whole_number("limit", limit, 1, None, QueryError)
+
+        def work(matcher: Matcher) -> pa.Table:
+            return facets.facet(matcher, _path(matcher.version.manifest, column), limit)
+
+        return self._live.run(self._question(where, params, timeout), work)
+
+    def histogram(
+        self,
+        column: str,
+        where: str | None = None,
+        every: str | float | None = None,
+        by: str | None = None,
+        tz: str = "UTC",
+        *,
+        params: Params = None,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Count the matching rows in bins of time, or of numbers. Nulls are left out.
+
+        Args:
+            column: Timestamps, dates or numbers.
+            every: The width of a bin: a number of `s`, `m`, `h`, `d`, `w` or `mo`, such as `"15m"`,
+                or a number. By default, a round one that gives about 60 bins.
+            by: A column by whose values to split each bin.
+            tz: The time zone in which days, weeks and months begin.
+
+        Returns:
+            The columns `start`, that of `by`, and `count`, for the bins that have rows, rising.
+            The schema's metadata has the width under `every`.
+        """
+        zone = read_zone(tz)
+
+        def work(matcher: Matcher) -> pa.Table:
+            manifest = matcher.version.manifest
+            check_binnable(path := _path(manifest, column))
+            split = None if by is None else comparable(_path(manifest, by), "split by")
+            return histograms.histogram(matcher, path, every, split, zone)
+
+        return self._live.run(self._question(where, params, timeout), work)
+
+    def aggregate(
+        self,
+        aggregates: Sequence[str],
+        where: str | None = None,
+        by: Sequence[str] | None = None,
+        *,
+        params: Params = None,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Summarise the matching rows, exactly and as DuckDB does.
+
+        Args:
+            aggregates: Each is `count(*)`, `count(x)`, `count(DISTINCT x)`, `sum(x)`, `avg(x)`,
+                `min(x)` or `max(x)`, and may end in `AS name`.
+            by: The columns to group by. Without any, there is one row.
+
+        Returns:
+            The keys and then the aggregates, with a row for each group, sorted by key, null last.
+        """
+        texts, names = listed("aggregates", aggregates) or [], listed("by", by) or []
+
+        def work(matcher: Matcher) -> pa.Table:
+            manifest = matcher.version.manifest
+            keys = [comparable(path, "group by") for path in resolve_all(names, manifest)]
+            return aggregating.aggregate(matcher, parse_measures(texts, manifest), keys)
+
+        return self._live.run(self._question(where, params, timeout), work)
+
+    def explain(
+        self,
+        where: str | None = None,
+        params: Params = None,
+        *,
+        run: bool = False,
+        timeout: float | None = None,
+    ) -> str:
+        """Return a description of how a filter is answered, and of what serves each condition.
+
+        Args:
+            run: Also find every match, and say which indexes that used and what it cost.
+        """
+        question = self._question(where, params, timeout)
+        question.context.used = {} if run else None
+
+        def work(matcher: Matcher) -> str:
+            version, context = matcher.version, matcher.context
+            with context.traffic:
+                for _ in matcher.matches() if run else ():
+                    pass
+            lines = [
+                f"table: {printable(version.name)}, version {version.meta.seqno}",
+                *explain(matcher.plan, version.manifest, version.tally, context.used),
+            ]
+            return "\n".join([*lines, str(context.metrics())] if run else lines)
+
+        return self._live.run(question, work)
+
+    def diff(
+        self,
+        where: str | None = None,
+        *,
+        since: Version,
+        params: Params = None,
+        timeout: float | None = None,
+    ) -> Diff:
+        """Return the ids that have entered and left the matches.
+
+        Args:
+            since: The earlier version: a pin, a seqno or a datetime.
+        """
+        question = self._question(where, params, timeout)
+        earlier = self._live.handle.at(since).current()
+        return self._live.run(question, lambda matcher: changes.diff(matcher, earlier, question))
+
+    def follow(
+        self,
+        where: str | None = None,
+        after: Version | None = None,
+        timeout: float | None = None,
+        params: Params = None,
+    ) -> Iterator[Change]:
+        """Yield `(version, ids, rows)` for each commit that adds matches.
+
+        Args:
+            after: The version to start after. By default, the present one.
+            timeout: End after this many seconds without a match. With None it never ends.
+
+        Raises:
+            ExpiredError: `gc` has deleted commits that were not read yet.
+            NotFoundError: The table has been dropped.
+        """
+        timeout, handle, present = check_timeout(timeout), self._live.handle, self._live.current()
+
+        def matcher_for(version: TableVersion) -> Matcher:
+            return Question(handle, where, params)(version)  # `now()` moves on with each commit.
+
+        # Refuse a bad filter now, and not at the first `next`.
+        matcher_for(present)
+        start = present.meta if after is None else handle.at(after).current()
+        return changes.follow(present, start, timeout, matcher_for)
+
+    def to_dataset(self) -> Any:
+        """Return the present version as a lazy Arrow dataset, for DuckDB, Polars and pandas.
+
+        It can be read any number of times. Filters and columns are pushed down to the indexes.
+        """
+        from index.frames import to_dataset
+
+        return to_dataset(self._fixed())
+
+    def to_polars(self) -> Any:
+        """Return the present version as a Polars `LazyFrame`. Filters and columns push down."""
+        from index.frames import to_polars
+
+        return to_polars(self._fixed())
+
+    def to_dask(
+        self, where: str | None = None, columns: Sequence[str] | None = None, params: Params = None
+    ) -> Any:
+        """Return the matches at one version as a Dask data frame, partitioned by id range.
+
+        Args:
+            columns: The columns to return. By default, all.
+        """
+        from index.query.partitions import to_dask
+
+        matcher = self._question(where, params, None)(self._live.current())
+        return to_dask(matcher, project(matcher.version.manifest, columns))
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns and their Arrow types."""
+        return self._live.current().manifest.schema
+
+    def _fixed(self) -> Any:
+        version = self._live.current()
+        handle = version.handle.fixed_at(version.meta)
+        return type(self)(LiveTable(TableVersion(handle, version.streams, version.meta, version)))
+
+    def _question(self, where: str | None, params: Params, timeout: float | None) -> Question:
+        return Question(self._live.handle, where, params, Context(timeout))
+
+
+def _path(manifest: Manifest, name: str) -> Path:
+    return resolve_path(name, manifest.query_types)
+
+
+def _order(manifest: Manifest, name: str | None) -> Path | None:
+    """Return the path to order by, or None for the id."""
+    if name is None:
+        return None
+    path = comparable(_path(manifest, name), "order by")
+    return None if path.column == ID_COLUMN and ID_COLUMN not in manifest.by_name else path
+
+
+def _row_ids(ids: Iterable[int]) -> Ints:
+    """Return those of the ids that a row could have."""
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        ids = ids.to_pylist()
+    if not isinstance(ids, Iterable) or isinstance(ids, str | bytes):
+        raise QueryError(f"ids must be a list of row ids, not {ids!r:.80}")
+    checked = (whole_number("a row's id", each, 0, None, QueryError) for each in ids)
+    return np.array([each for each in checked if each < _ID_BOUND], np.int64)

@@ -1,0 +1,1 @@
+"""What a table stores, and reading it at one version."""

@@ -1,0 +1,137 @@
+"""A table's history: what each commit did, as it is stored and as it is shown."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+import msgspec
+
+from index.bitmap import posting
+from index.bitmap.keys import stored_range
+from index.bitmap.posting import POSTINGS
+from index.format.ids import SEGMENT_BITS, touched
+from index.format.postings import DELETED
+from index.format.version import TableVersion
+from index.scan import BitmapKey
+from persist import ExpiredError
+from persist.bulk import Entry, Part
+from persist.commands import Register, Write
+
+COMMITS, FILE_LISTS = b"c", b"f"  # What the keys of the history stream start with.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ENTRIES_AT_ONCE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """One change to a table.
+
+    Attributes:
+        version: The version that it made.
+        time: When it was committed, in UTC, by its writer's clock.
+        action: The method that made it, such as `create`, `append`, `delete` or `rename_column`.
+        added: How many rows it added.
+        deleted: How many rows it deleted.
+        files: The files that it loaded.
+        detail: What else there is to say, such as the column that it changed. It may be empty.
+    """
+
+    version: int
+    time: datetime
+    action: str
+    added: int
+    deleted: int
+    files: list[str]
+    detail: str
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A commit as stored. It holds no value of any row, since those must be erasable."""
+
+    action: str
+    added: int = 0
+    deleted: int = 0
+    files: bytes = b""  # The key of the list of the files that it loaded, which is stored apart.
+    detail: str = ""
+    stamp: int = 0
+
+
+def record_key(seqno: int, edits: int) -> bytes:
+    """Commits of several threads may share a seqno, so the count of edits tells them apart."""
+    return COMMITS + seqno.to_bytes(8) + edits.to_bytes(8)
+
+
+def records(version: TableVersion, reverse: bool = False) -> Iterator[tuple[bytes, int, Record]]:
+    """Yield each stored record, with its key and its seqno."""
+    for key, values in version.reader("history").values(COMMITS, COMMITS + b"\xff", reverse):
+        if values[-1]:
+            yield key, int.from_bytes(key[1:9]), msgspec.msgpack.decode(values[-1], type=Record)
+
+
+def read_history(version: TableVersion, limit: int | None) -> list[Commit]:
+    """Return the newest commits that `gc` has not passed."""
+    return list(islice(_commits(version), limit))
+
+
+def _commits(version: TableVersion) -> Iterator[Commit]:
+    floor, reader = version.handle.last_seen().floor, version.reader("history")
+    floor = min(floor, version.meta.seqno)
+    for _, seqno, record in records(version, reverse=True):
+        if seqno < floor:
+            return
+        lists = reader.values(record.files, record.files + b"\0") if record.files else ()
+        files = [name for _, values in lists for name in _names(values[-1])]
+        time = time_of(record.stamp)
+        yield Commit(seqno, time, record.action, record.added, record.deleted, files, record.detail)
+    if (old := version.manifest.format1) is not None:
+        with suppress(ExpiredError):  # A pin outlives the entries that led to it.
+            yield from _from_log(version, floor, min(old.last_version, version.meta.seqno))
+
+
+def encode_names(names: list[str]) -> bytes:
+    return msgspec.msgpack.encode([name.encode(errors="surrogateescape") for name in names])
+
+
+def _names(data: memoryview) -> list[str]:
+    return [name.decode(errors="surrogateescape") for name in msgspec.msgpack.decode(data)]
+
+
+def time_of(stamp: int) -> datetime:
+    """Return a log entry's stamp, which is in microseconds since 1970, as a time in UTC."""
+    return _EPOCH + timedelta(microseconds=stamp)
+
+
+def _from_log(version: TableVersion, floor: int, last: int) -> Iterator[Commit]:
+    """Work out from the log what the commits of format 1 did, which left no record of their own."""
+    while last > floor:
+        after = max(floor, last - _ENTRIES_AT_ONCE)
+        for entry in reversed(version.handle.entries(after, last)):
+            suffix = f"/{version.streams.id}/catalog"
+            made = any(isinstance(c, Register) and c.name.endswith(suffix) for c in entry.commands)
+            added, deleted = _effect(version, entry)
+            if made or added or deleted:
+                change = "upsert" if added and deleted else "append" if added else "delete"
+                time, action = time_of(entry.advance.stamp), "create" if made else change
+                yield Commit(entry.seqno, time, action, added, deleted, [], "")
+            if made:
+                return
+        last = after
+
+
+def _effect(version: TableVersion, entry: Entry) -> tuple[int, int]:
+    """Return how many rows an entry of format 1 added and deleted, going by its postings."""
+    own = version.streams.by_role["postings"].id
+    parts: list[Part] = [c.part for c in entry.commands if isinstance(c, Write) and c.stream == own]
+    reader = version.handle.reader_of(parts, POSTINGS, entry.seqno)
+
+    def members(key: BitmapKey) -> int:
+        spans = [
+            stored_range(segment.to_bytes(4), key, range(1 << 40))
+            for segment in touched(version.members, SEGMENT_BITS)
+        ]
+        return sum(len(posting.members(values)) for _, values in reader.find(spans))
+
+    return (members(BitmapKey.EXISTS), members(DELETED)) if parts else (0, 0)

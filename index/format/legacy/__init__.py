@@ -1,0 +1,1 @@
+"""Reading what formats 1 and 2 stored."""

@@ -1,0 +1,140 @@
+"""Choosing the version of a table that a call sees, and running a query on it."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from index.errors import QueryError
+from index.filters import compile_filter, uses_now
+from index.format.streams import require_table
+from index.format.version import TableVersion
+from index.query.context import Context
+from index.query.cursor import Cursor
+from index.query.matcher import Matcher
+from index.query.pages import check_table
+from index.query.plan import plan_filter
+from persist import BlobMeta, ExpiredError, NotFoundError
+from persist.bulk import Handle, Task
+
+_R = TypeVar("_R")
+
+Params = Mapping[str, Any] | None
+
+
+class Question:
+    """A filter and its parameters, which can be planned for any version by calling it.
+
+    `now()` is fixed when the question is made, so a retry on a newer version sees the same time.
+    """
+
+    __slots__ = ("_asked", "context", "now", "params", "where")
+
+    def __init__(
+        self,
+        handle: Handle,
+        where: str | None,
+        params: Params,
+        context: Context | None = None,
+        now: int | None = None,
+    ) -> None:
+        self.where, self.params, self.context = where, params, context or Context()
+        if now is None and isinstance(where, str) and uses_now(where):
+            now = handle.now()
+        self.now, self._asked = now, False
+
+    def __call__(self, version: TableVersion) -> Matcher:
+        manifest = version.manifest
+        compiled = compile_filter(self.where, self.params, manifest.query_types, self.now)
+        if self._asked:
+            self.context = self.context.again()
+        self._asked = True
+        return Matcher(version, plan_filter(compiled, manifest, version.tally), self.context)
+
+
+class LiveTable:
+    """Follows a table through the log, unless its handle is fixed at one version."""
+
+    def __init__(self, version: TableVersion, confirmed: bool = True) -> None:
+        self.handle, self.latest = version.handle, version
+        self._confirmed = confirmed  # If not, `latest` may be a version that was never committed.
+
+    def current(self) -> TableVersion:
+        return self.at(self.handle.current())
+
+    def last_seen(self) -> TableVersion:
+        return self.at(self.handle.last_seen())
+
+    def at(self, meta: BlobMeta) -> TableVersion:
+        """Return the table in a committed state, and remember that as `latest`."""
+        confirmed, latest = self._confirmed, self.latest
+        if not confirmed and meta is not latest.meta and meta.floor >= latest.meta.seqno:
+            # The table was opened on an unconfirmed state, which `gc` has since passed. That state
+            # may have come from a stalled writer's entry that was never committed, and then its
+            # table id may be another table's. So look the table up again by name.
+            latest = TableVersion(self.handle, require_table(meta, latest.name), meta, latest)
+        self.latest = latest = latest.at(meta)
+        self._confirmed = True
+        return latest
+
+    def saw(self, version: TableVersion) -> None:
+        if version.meta.seqno > self.latest.meta.seqno:
+            self.latest = version
+
+    def of_cursor(self, cursor: Cursor) -> TableVersion:
+        """Return the version that a cursor continues on, or raise if it is not this table's."""
+        latest = self.latest if self._confirmed else self.current()
+        check_table(cursor, latest)
+        if (fixed := self.handle.fixed) is not None:
+            if fixed.seqno != cursor.version:
+                raise QueryError(
+                    f"the cursor is for version {cursor.version}, not for {fixed.seqno}"
+                )
+            return self.current()
+        try:
+            meta = self.handle.at(cursor.version).current()
+        except NotFoundError as error:
+            raise QueryError(f"the cursor is not valid here: {error}") from error
+        if not latest.existed_at(meta):
+            raise QueryError(f"the cursor is not valid here: it is older than {latest.name!r}")
+        return latest.at(meta)
+
+    def run(self, question: Question, work: Callable[[Matcher], _R]) -> _R:
+        """Answer on the current version, and again on a newer one if `gc` overtakes it."""
+        if self.handle.remote and self.handle.fixed is None:
+            version, early = self._run_while_polling(question, work)
+        else:
+            version, early = self.current(), None
+        while True:
+            try:
+                return work(question(version)) if early is None else early.result()
+            except ExpiredError:
+                expired, version, early = version, self.current(), None
+                if version is expired or version.meta.floor <= expired.meta.seqno:
+                    raise
+
+    def _run_while_polling(
+        self, question: Question, work: Callable[[Matcher], _R]
+    ) -> tuple[TableVersion, Future[_R] | None]:
+        """Do the work on the version last seen, while another thread polls the log.
+
+        Return the current version, and the work's outcome if that is the version that it ran on.
+        Most polls find nothing new, so this usually hides their two round trips.
+        """
+        guess, seen, context = self.handle.guess(), self.latest, question.context
+
+        def poll() -> BlobMeta:
+            meta = self.handle.current()
+            context.abandoned = meta is not guess
+            return meta
+
+        polling = Task(poll)
+        outcome: Future[_R] = Future()
+        try:
+            outcome.set_result(work(question(seen.at(guess))))
+        except Exception as error:  # Raised later, and only if this version is the current one.
+            outcome.set_exception(error)
+        version = self.at(polling.result())
+        if version.meta is guess and version.streams.id == seen.streams.id:
+            return version, outcome
+        question.context = context.again()
+        return version, None

@@ -1,0 +1,80 @@
+"""Reading the aggregates that a query asks for, such as `count(*) AS n`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from index.errors import QueryError
+from index.filters import Path, resolve_path
+from index.format.manifest import Manifest
+from index.query.plan.projection import comparable
+from index.values import is_number, show_type
+from index.values.display import show_text
+
+Function = Literal["count", "distinct", "sum", "avg", "min", "max"]
+
+_FUNCTIONS: dict[str, Function] = {name: name for name in ("count", "sum", "avg", "min", "max")}
+_QUOTED = r'"(?:[^"]|"")*+"'
+_MEASURE = re.compile(
+    rf"(?P<call>(?P<function>\w+)\s*\(\s*(?P<distinct>DISTINCT\b\s*(?=[^\s)]))?"
+    rf'(?P<argument>(?:{_QUOTED}|[^()"])*+)\))(?:\s*AS\s+(?P<name>{_QUOTED}|\w+))?',
+    re.IGNORECASE,
+)
+_PIECE = re.compile(rf"(?:{_QUOTED}|\([^()]*\)|[^,])+")
+_CHOICES = "count(*), count(x), count(DISTINCT x), sum(x), avg(x), min(x) or max(x)"
+
+
+class Measure(NamedTuple):
+    name: str
+    function: Function
+    path: Path | None  # None counts rows.
+
+
+def parse_measures(texts: Sequence[str], manifest: Manifest) -> list[Measure]:
+    """Read a list of aggregates. One text may hold several, with commas between them."""
+    if wrong := [text for text in texts if not isinstance(text, str)]:
+        raise QueryError(f"an aggregate is a string such as 'count(*)', not {wrong[0]!r:.80}")
+    measures = [_parse(piece, manifest) for text in texts for piece in _pieces(text)]
+    if not measures:
+        raise QueryError(f"name at least one aggregate: {_CHOICES}")
+    return measures
+
+
+def _pieces(text: str) -> Iterator[str]:
+    return filter(None, (piece.strip() for piece in _PIECE.findall(text)))
+
+
+def _parse(text: str, manifest: Manifest) -> Measure:
+    found = _MEASURE.fullmatch(text)
+    if found is None or (function := _FUNCTIONS.get(found["function"].lower())) is None:
+        raise QueryError(
+            f"{show_text(text)} is not an aggregate that bitstrata has. Write {_CHOICES}, with "
+            "AS name if you like. For anything else, use SQL through DuckDB"
+        )
+    name = found["name"] or found["call"]
+    if name.startswith('"'):
+        name = name[1:-1].replace('""', '"')
+    argument = found["argument"].strip()
+    if found["distinct"] and function != "count":
+        raise QueryError(f"DISTINCT goes only with count, not with {function}")
+    if argument in ("*", ""):
+        if function != "count" or found["distinct"]:
+            raise QueryError(f"{show_text(text)} needs a column between its parentheses")
+        return Measure(name, "count", None)
+    path = resolve_path(argument, manifest.query_types)
+    if found["distinct"]:
+        return Measure(name, "distinct", comparable(path, "count the distinct values of"))
+    if function in ("min", "max"):
+        comparable(path, f"take the {function} of")
+    elif function != "count" and not _can_be_summed(path.type):
+        raise QueryError(
+            f"{function} needs numbers, but {path} has the type {show_type(path.type)}. "
+            "min, max and count take any values that can be compared"
+        )
+    return Measure(name, function, path)
+
+
+def _can_be_summed(kind: pa.DataType) -> bool:
+    return is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)

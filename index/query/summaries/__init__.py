@@ -1,0 +1,1 @@
+"""Facets, histograms and aggregates."""

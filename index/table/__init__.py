@@ -1,1 +1,0 @@
-"""Tables. docs/architecture.md shows how the modules here fit together."""

@@ -1,0 +1,1 @@
+"""Work on committed rows that changes no answer."""

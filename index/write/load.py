@@ -1,0 +1,207 @@
+"""Loading data into a new or an existing table: read, give ids, stage, check keys, commit."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import get_args
+
+from index import input as inputs
+from index.errors import InputError
+from index.format.manifest import Manifest
+from index.format.version import NOT_CREATED, TableVersion
+from index.input import note
+from index.query.matcher import MatcherFor
+from index.upkeep import flush as upkeep
+from index.values import NeedsText
+from index.write import parallel
+from index.write import staged_rows as rereading
+from index.write.commit import Outcome, commit
+from index.write.names import note_returning_columns
+from index.write.receipts import (
+    FilesTakenError,
+    Loaded,
+    new_files,
+    receipt_of,
+    receipt_version,
+)
+from index.write.row_change import OutdatedError, RowChange
+from index.write.schema import Draft
+from index.write.schema_merge import ColumnsChangedError
+from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
+from persist import RejectedError
+
+_log = logging.getLogger("index")
+
+Progress = Callable[[float], None] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """Data, and how to load it."""
+
+    data: object
+    on_conflict: OnConflict = "error"
+    idempotency_key: str | None = None
+    executor: Executor | None = None
+    progress: Progress = None
+    replaces: MatcherFor | None = None  # Finds the rows to delete with it.
+    detail: str = ""  # For the commit's record in the history.
+
+    def __post_init__(self) -> None:
+        check_progress(self.progress)
+        receipt_of(self.idempotency_key)
+        if self.on_conflict not in get_args(OnConflict):
+            raise InputError(
+                f"on_conflict must be 'error', 'ignore' or 'replace', not {self.on_conflict!r}"
+            )
+
+
+def check_progress(progress: object) -> None:
+    if not (progress is None or callable(progress)):
+        raise InputError(f"progress must be a function or None, not {progress!r}")
+
+
+def source_for(manifest: Manifest, data: object) -> inputs.Source:
+    """Prepare to read data with what a table remembers: its options, and its former types."""
+    source = inputs.prepare(data, manifest.options, strict=manifest.strict)
+    return replace(source, former_types=manifest.former_types)
+
+
+def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
+    """Load data, and then do the upkeep that is due."""
+    landed = land(version, request, guessed)
+    return landed._replace(version=upkeep.after(landed.version, landed.edit))
+
+
+def create_or_append(
+    find: Callable[[], TableVersion], request: Load, on_lost_race: Callable[[], object] | None
+) -> Outcome:
+    """Load data. If this was to make the table and another writer does so first, append to it."""
+    version = find()
+    try:
+        return load(version, request)
+    except RejectedError:
+        if version.streams.id != NOT_CREATED or (version := find()).streams.id == NOT_CREATED:
+            raise
+    # An iterator that has been used up would be taken for an empty list.
+    data = request.data
+    if isinstance(data, Iterator) or not source_for(version.manifest, data).repeatable:
+        raise RejectedError(
+            f"another load made the table {version.name!r} first, and a pipe or a stream cannot "
+            "be read twice. Nothing was committed: load it again"
+        )
+    _log.info("another load made %r first, so this one appends to it", version.name)
+    if on_lost_race:
+        on_lost_race()
+    return load(version, request)
+
+
+def land(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
+    """Commit a load, without the upkeep.
+
+    `guessed` says that the caller has not polled for the newest version, to save a round trip. If
+    the commit then finds that the table was altered, the load begins again.
+    """
+    manifest, receipt = version.manifest, receipt_of(request.idempotency_key)
+    if request.on_conflict != "error" and manifest.key_name is None:
+        verb = "upsert on" if request.on_conflict == "replace" else "conflict on"
+        raise InputError(f"the table {version.name!r} has no key, so there is nothing to {verb}")
+    if receipt and (earlier := receipt_version(version, receipt)) is not None:
+        if not guessed:
+            return Outcome(version, earlier, None)
+        return land(version.at(version.handle.current()), request)  # A restore may have undone it.
+    source = source_for(manifest, request.data)
+    if request.replaces is not None and version.streams.id != NOT_CREATED:
+        request.replaces(version)  # A bad filter is refused before any data is read.
+    try:
+        # Workers cannot read pipes. `Source.pieces` says so, before anything is copied.
+        with nullcontext(source) if request.executor else source.with_pipes_copied() as source:
+            return _land(version, request, source, guessed)
+    except OutdatedError:
+        return land(version.at(version.handle.last_seen()), request, guessed)
+
+
+def _land(version: TableVersion, request: Load, source: inputs.Source, guessed: bool) -> Outcome:
+    """Stage and commit, and do so again for as long as other commits make the rows unusable."""
+    first_try = True
+    while True:
+        if source.new_only:
+            listed = len(source.files)
+            source = source.only(new_files(version, source.files, notes=first_try))
+            if request.replaces is not None and 0 < len(source.files) < listed:
+                note(
+                    f"{listed - len(source.files):,} of the files were loaded before and are left "
+                    "out. Their rows are deleted too, if they match the filter to replace"
+                )
+            if not source.files and version.streams.id != NOT_CREATED:
+                return Outcome(version, version.meta.seqno, None)
+        rows = _staged(version, request, source)
+        try:
+            return _commit(version, request, source, rows, guessed)
+        except FilesTakenError:
+            _log.info("another load of %r took some of the same files first", version.name)
+        except ColumnsChangedError as error:
+            _log.info("a load of %r begins again: %s", version.name, error)
+        version, first_try = version.at(version.handle.last_seen()), False
+        if not source.repeatable:
+            source = source_for(version.manifest, rereading.batches_of(version, rows))
+        source = replace(source, former_types=version.manifest.former_types)
+
+
+def _commit(
+    version: TableVersion, request: Load, source: inputs.Source, rows: NewRows, guessed: bool
+) -> Outcome:
+    check_repeats(rows, request.on_conflict)
+    files, replaces = source.files, request.replaces
+    if replaces is not None and version.streams.id == NOT_CREATED:
+        # A new table has no rows to replace, but a filter that the next load would refuse is bad.
+        replaces(version.under(rows.draft))
+        replaces = None
+    change = RowChange(
+        _action(version, request),
+        rows,
+        request.on_conflict,
+        replaces,
+        receipt_of(request.idempotency_key),
+        Loaded(files, source.new_only, version.handle.now()) if files else None,
+        source.options,
+        request.detail,
+        guard=partial(_check_unaltered, version) if guessed else None,
+    )
+    outcome = commit(version.at(version.handle.last_seen()), change.prepare)
+    if outcome.edit is not None and rows.draft is not rows.base:
+        inputs.note_json_columns(rows.base.types, rows.draft.types)
+        note_returning_columns(rows.base, rows.draft.by_name)
+    return outcome._replace(seqno=change.replay or outcome.seqno)
+
+
+def _staged(version: TableVersion, request: Load, source: inputs.Source) -> NewRows:
+    draft = Draft(version.name, version.manifest, version.tally, version.streams.id == NOT_CREATED)
+    try:
+        if request.executor is None:
+            batches = source.batches(version.manifest.types, request.progress)
+            rows = stage_rows(version, draft, batches, request.on_conflict)
+        else:
+            staged = parallel.stage_files(
+                version, draft, source, request.executor, request.progress
+            )
+            rows = staged_rows(version, draft.manifest, staged, request.on_conflict)
+    except NeedsText as error:
+        raise draft.explained(error, error.column or "") from None
+    return rows
+
+
+def _action(version: TableVersion, request: Load) -> str:
+    if version.streams.id == NOT_CREATED:
+        return "create"
+    if request.replaces is not None:
+        return "replace"
+    return "upsert" if request.on_conflict == "replace" else "append"
+
+
+def _check_unaltered(guess: TableVersion, met: TableVersion) -> None:
+    if met.tally.alters != guess.tally.alters or met.manifest.options != guess.manifest.options:
+        raise OutdatedError

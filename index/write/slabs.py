@@ -1,0 +1,197 @@
+"""Cutting rows into slabs: as much of one bucket as a thread stores or indexes at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
+from index.errors import InputError
+from index.format import ranges
+from index.format.ids import CHUNK_ROWS, split
+from index.format.limits import TableLimits
+from index.format.manifest import Field, Manifest
+from index.format.ranges import Ranges
+from index.format.rows import Batch
+from index.format.version import TableVersion
+from index.values import convert
+from index.values.buffers import whole
+from index.write.schema import Draft, Fitted
+from persist.bulk import Ints
+
+_MOST_BATCHES = 1024  # Tiny batches are joined, so that their overhead stays bounded too.
+# A slab of sparse rows ends early, before its nulls take more memory than its data.
+_MOST_ABSENT_VALUES = 1 << 20
+
+
+class Unplaced(NamedTuple):
+    """Rows that have no ids yet. `manifest` has their fields, and the indexes to build."""
+
+    manifest: Manifest
+    fields: list[Field]
+    rows: pa.Table
+
+
+class Slab(NamedTuple):
+    """All the rows that some ranges of ids in one bucket have, with a column for each field."""
+
+    manifest: Manifest
+    fields: Sequence[Field]
+    rows: pa.Table
+    ids: Ints
+    spans: Ranges
+
+    @property
+    def bucket(self) -> int:
+        return self.spans[0][0] >> BUCKET_BITS
+
+
+def placed(unplaced: Unplaced, first: int) -> Iterator[Slab]:
+    manifest, fields, rows = unplaced
+    for ids in split(range(first, first + len(rows)), BUCKET_BITS):
+        own = rows.slice(ids.start - first, len(ids))
+        yield Slab(manifest, fields, own, np.arange(ids.start, ids.stop), ((ids.start, ids.stop),))
+
+
+def cut(
+    batches: Iterable[pa.RecordBatch], draft: Draft, first: int, limits: TableLimits
+) -> Iterator[Unplaced]:
+    """Fit batches to the draft, and yield their rows in slabs. With no rows, yield nothing.
+
+    If the ids run on from `first`, a slab ends where a bucket does or, if it can, a chunk. So each
+    posting and each chunk of a lane is built whole.
+    """
+    held = _Held(draft, limits)
+    for batch in batches:
+        held.add(draft.fit(batch), len(batch), batch.nbytes)
+        while held.rows >= (room := BUCKET_SIZE - first % BUCKET_SIZE) or held.is_full():
+            count = min(room, held.fitting())
+            if count < room and count > (spare := (first + count) % CHUNK_ROWS):
+                count -= spare
+            yield held.take(count)
+            first += count
+    draft.settle_requests()
+    if held.rows:
+        yield held.take(held.rows)
+
+
+class _Held:
+    """Fitted batches, which need not have the same columns."""
+
+    def __init__(self, draft: Draft, limits: TableLimits) -> None:
+        self._draft, self._limits = draft, limits
+        self._batches: list[tuple[Fitted, int]] = []
+        self._fields: set[bytes] = set()
+        self.rows = self._bytes = self._values = self._joined = 0
+
+    def add(self, fitted: Fitted, rows: int, size: int) -> None:
+        if rows:
+            self._batches.append((fitted, rows))
+            self._fields.update(fitted)
+            self.rows, self._bytes = self.rows + rows, self._bytes + size
+            self._values += rows * len(fitted)
+        if len(self._batches) - self._joined >= _MOST_BATCHES:
+            fields, table = self._table(self._batches[self._joined :])
+            joined = {f.id: whole(column) for f, column in zip(fields, table.columns, strict=True)}
+            self._batches[self._joined :] = [(joined, len(table))]
+            self._joined += 1
+
+    def is_full(self) -> bool:
+        absent = self.rows * len(self._fields) - self._values
+        return (
+            self._bytes >= self._limits.slab_bytes
+            or absent > _MOST_ABSENT_VALUES + 8 * self._values
+        )
+
+    def fitting(self) -> int:
+        return max(1, min(self.rows, self.rows * self._limits.slab_bytes // max(1, self._bytes)))
+
+    def take(self, count: int) -> Unplaced:
+        taken, rest, per_row = [], [], self._bytes / self.rows
+        for fitted, rows in self._batches:
+            share = min(rows, count)
+            if share:
+                taken.append(({own: array[:share] for own, array in fitted.items()}, share))
+            if share < rows:
+                rest.append(({own: array[share:] for own, array in fitted.items()}, rows - share))
+            count -= share
+        self._batches, self._fields = [], set()
+        self.rows = self._bytes = self._values = self._joined = 0
+        for fitted, rows in rest:
+            self.add(fitted, rows, int(per_row * rows))
+        draft = self._draft
+        draft.settle_requests()
+        fields, table = self._table(taken)
+        draft.check_key(fields, table)
+        draft.choose_indexes(fields, table, self._limits.choice_values)
+        return Unplaced(draft.manifest, [draft.manifest.by_id[field.id] for field in fields], table)
+
+    def _table(self, batches: list[tuple[Fitted, int]]) -> tuple[list[Field], pa.Table]:
+        present = {own for fitted, _ in batches for own in fitted}
+        fields = [field for field in self._draft.manifest.fields if field.id in present]
+        columns = []
+        for field in fields:
+            try:
+                columns.append(_column(field, batches))
+            except InputError as error:
+                raise self._draft.explained(error, field.name) from None
+        return fields, pa.table(columns, [field.name for field in fields])
+
+
+def _column(field: Field, batches: list[tuple[Fitted, int]]) -> pa.ChunkedArray:
+    chunks, absent = [], 0
+    for fitted, rows in batches:
+        if (array := fitted.get(field.id)) is None:
+            absent += rows
+            continue
+        if absent:
+            chunks.append(pa.nulls(absent, field.type))
+        chunks.append(array if array.type == field.type else convert(array, field.type))
+        absent = 0
+    return pa.chunked_array(
+        [*chunks, pa.nulls(absent, field.type)] if absent else chunks, field.type
+    )
+
+
+def stored_slabs(
+    version: TableVersion,
+    spans: Ranges,
+    ids: Ints,
+    fields: Sequence[Field],
+    whole_chunks: bool = False,
+) -> Iterator[Slab]:
+    """Yield the stored rows with some ids, which all lie in `spans`, in slabs that cover those.
+
+    With `whole_chunks`, as lanes need, no slab ends inside a chunk, however large that makes it.
+    """
+    held: list[Batch] = []
+    size = 0
+    for batch in version.rows.take(ids, fields, keep=False) if len(ids) else ():
+        held.append(batch)
+        size += sum(array.nbytes for array in batch.arrays)
+        if size >= version.limits.slab_bytes:
+            first = next(each.ids[0] for each in held if len(each.ids))
+            if whole_chunks and first // CHUNK_ROWS == (batch.ids[-1] + 1) // CHUNK_ROWS:
+                continue
+            slab = _slab(version.manifest, fields, held, spans)
+            edge = int(slab.ids[-1]) + 1
+            if edge - edge % CHUNK_ROWS > slab.ids[0]:
+                edge -= edge % CHUNK_ROWS
+            count = int(slab.ids.searchsorted(edge))
+            own, spans = ranges.clipped(spans, 0, edge), ranges.clipped(spans, edge, ranges.END)
+            yield slab._replace(rows=slab.rows[:count], ids=slab.ids[:count], spans=own)
+            rest = slab.rows[count:]
+            held = [Batch(slab.ids[count:], [whole(column) for column in rest.columns])]
+            size = rest.nbytes
+    if spans:
+        yield _slab(version.manifest, fields, held, spans)
+
+
+def _slab(manifest: Manifest, fields: Sequence[Field], held: list[Batch], spans: Ranges) -> Slab:
+    columns = [
+        pa.chunked_array([batch.arrays[at] for batch in held if len(batch.ids)], field.type)
+        for at, field in enumerate(fields)
+    ]
+    ids = np.concatenate([np.empty(0, np.int64), *(batch.ids for batch in held)])
+    return Slab(manifest, fields, pa.table(columns, [f.name for f in fields]), ids, spans)

@@ -1,0 +1,137 @@
+"""Making rows ready to commit.
+
+A few rows become one fragment, which goes inside the commit. More rows first reserve their ids, and
+are then uploaded with their indexes.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Literal
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from index.errors import InputError
+from index.format import ranges
+from index.format.manifest import Manifest
+from index.format.rows import fresh_fragment
+from index.format.streams import CODECS
+from index.format.version import NOT_CREATED, TableVersion
+from index.values.buffers import whole
+from index.write.builder import SMALL_BYTES, Builder, Staged
+from index.write.commit import Edit, commit_edit
+from index.write.keys import NO_IDS, LoadKeys, key_index, shown
+from index.write.schema import Draft
+from index.write.slabs import Slab, Unplaced, cut, placed
+from persist.bulk import Ints
+
+OnConflict = Literal["error", "ignore", "replace"]
+
+
+@dataclass(slots=True)
+class NewRows:
+    """Rows that are ready to be committed, and the manifests before and after they were read."""
+
+    base: Manifest
+    draft: Manifest
+    types: set[tuple[bytes, bytes]] = field(default_factory=set)  # Each field and type stored.
+    staged: Staged = field(default_factory=Staged)
+    # A few rows are one fragment. They get their ids in the commit itself, and until then each is
+    # known by its place in the fragment.
+    fresh: bytes | None = None
+    fresh_count: int = 0
+    keys: LoadKeys | None = None
+    withdrawn: Ints = field(default_factory=NO_IDS.copy)  # Staged rows that are no longer wanted.
+
+    @property
+    def count(self) -> int:
+        return self.fresh_count + ranges.size(self.staged.ids)
+
+
+def stage_rows(
+    version: TableVersion, draft: Draft, batches: Iterable[pa.RecordBatch], on_conflict: OnConflict
+) -> NewRows:
+    """Fit a load's rows to the table and stage them, in whichever way suits their number."""
+    rest = cut(batches, draft, version.tally.next_id, version.limits)
+    leading = list(islice(rest, 1))
+    if leading and version.streams.id != NOT_CREATED and _is_small(version, leading[0].rows):
+        leading += islice(rest, 1)
+        if len(leading) == 1 and (fresh := as_fresh(version, draft, leading[0])):
+            fresh.keys = _fresh_keys(draft.manifest, leading[0], on_conflict)
+            return fresh
+    # The slabs are popped so that the list does not keep them in memory once they are stored.
+    staged = as_parts(version, chain((leading.pop(0) for _ in range(len(leading))), rest))
+    return staged_rows(version, draft.manifest, staged, on_conflict)
+
+
+def as_fresh(version: TableVersion, draft: Draft, unplaced: Unplaced) -> NewRows | None:
+    """Return rows as a fresh fragment, unless they are too large for that. This does no I/O."""
+    _, fields, table = unplaced
+    if not _is_small(version, table):
+        return None
+    fragment = fresh_fragment(fields, table)
+    if len(fragment) > version.limits.fresh_bytes:
+        return None
+    pairs = zip(fields, table.columns, strict=True)
+    types = {(own.id, own.code) for own, column in pairs if column.null_count < len(column)}
+    return NewRows(version.manifest, draft.manifest, types, fresh=fragment, fresh_count=len(table))
+
+
+def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
+    """Give rows their ids, and upload them with their indexes."""
+
+    def slabs() -> Iterator[Slab]:
+        first = 0
+        for unplaced in pieces:
+            if version.streams.id != NOT_CREATED:
+                first = reserve(version, len(unplaced.rows))
+            yield from placed(unplaced, first)
+            first += len(unplaced.rows)
+
+    return Builder(version.handle.stage(), version.limits).store(slabs())
+
+
+def staged_rows(
+    version: TableVersion, draft: Manifest, staged: Staged, on_conflict: OnConflict
+) -> NewRows:
+    """Return a load's staged rows, with the keys that its staged postings list."""
+    rows = NewRows(version.manifest, draft, staged.types, staged)
+    if draft.key is not None and (index := key_index(staged.indexes.values(), draft.key)):
+        seqno = staged.oldest_upload() or version.meta.seqno
+        reader = version.handle.reader_of(staged.parts["postings"], CODECS["postings"], seqno)
+        kind, keep_last = draft.by_id[draft.key].type, on_conflict == "replace"
+        rows.keys = LoadKeys.of_postings(reader, index, kind, keep_last, version.limits.slab_bytes)
+    return rows
+
+
+def reserve(version: TableVersion, count: int) -> int:
+    """Take `count` ids for a load that will commit later, and return the first."""
+
+    def apply_to(met: TableVersion) -> Edit:
+        tally = met.tally
+        own = tally.next_id, tally.next_id + count, met.meta.seqno
+        return Edit(met.manifest, replace(tally, next_id=own[1], reserved=(*tally.reserved, own)))
+
+    outcome = commit_edit(version.at(version.handle.last_seen()), apply_to)
+    assert outcome.edit is not None
+    return outcome.edit.tally.next_id - count
+
+
+def check_repeats(rows: NewRows, on_conflict: OnConflict) -> None:
+    if on_conflict == "error" and rows.keys is not None and rows.keys.repeated is not None:
+        raise InputError(
+            f"the data has the key {rows.draft.key_name} = {shown(rows.keys.repeated)} twice. "
+            "An upsert would keep the last"
+        )
+
+
+def _is_small(version: TableVersion, rows: pa.Table) -> bool:
+    return len(rows) <= version.limits.fresh_rows and rows.nbytes <= SMALL_BYTES
+
+
+def _fresh_keys(draft: Manifest, unplaced: Unplaced, on_conflict: OnConflict) -> LoadKeys | None:
+    for own, column in zip(unplaced.fields, unplaced.rows.columns, strict=True):
+        if own.id == draft.key:
+            return LoadKeys.of_column(whole(column), on_conflict == "replace")
+    return None

@@ -1,0 +1,1 @@
+"""What commits a `Writer`'s rows."""
