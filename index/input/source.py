@@ -46,6 +46,7 @@ class Source:
     new_only: bool = False
     _strict: bool = False
     former_types: FormerTypes = field(default_factory=dict)
+    named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
     _copies: Sequence[InputFile] = ()  # All the entries, with a copy in place of each pipe.
 
     @property
