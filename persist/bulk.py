@@ -41,7 +41,7 @@ from persist.log.history import Version
 from persist.log.objects import HEAD, Entry, decode_head
 from persist.log.tail import tail
 from persist.runtime import Runtime, Task
-from persist.state.commands import AllowCompaction, Command, Seal, Write
+from persist.state.commands import AllowCompaction, Command, Restore, Seal, Unlink, Write
 from persist.state.meta import ArrangementMeta, BlobMeta, Part, arrangement_of, find_stream
 from persist.store import Store, open_lazily, view_of
 from persist.stream import RESERVED_PREFIX
@@ -69,11 +69,13 @@ __all__ = [
     "NotCachedError",
     "Part",
     "PartWriter",
+    "Restore",
     "RunWriter",
     "Stage",
     "Task",
     "Ticket",
     "Traffic",
+    "Unlink",
     "Version",
     "arrangement_of",
     "binary_array",
@@ -195,15 +197,17 @@ class Handle:
     def check_writable(self) -> None:
         self._view.writer()
 
-    def stage(self, seqno: int | None = None) -> Stage:
+    def stage(self, seqno: int | None = None, inline: bool = True) -> Stage:
         """Begin the uploads for one commit. It is refused once `gc` has passed version `seqno`.
 
         By default that is the newest version when the first upload begins, which costs a poll.
         """
         engine = self._view.writer()
-        if seqno is None:
-            return engine.stage()
-        return Stage(engine.blob, engine.runtime, lambda: seqno)
+
+        def staged() -> int:
+            return engine.refresh().seqno if seqno is None else seqno
+
+        return Stage(engine.blob, engine.runtime, staged, inline)
 
     def commit(self, plan: Callable[[BlobMeta], Sequence[Command]]) -> BlobMeta:
         """Commit the commands that `plan` gives for the state that they meet, and return the next.
@@ -231,7 +235,7 @@ class Ticket:
     seqno: int
     limits: Limits
 
-    def stage(self) -> Stage:
+    def stage(self, inline: bool = True) -> Stage:
         """Begin uploads that the ticket's owner will commit."""
         # Prevents this: a worker on another machine writes to a folder of the same name on its own
         # disk, and the commit then names objects that the store does not have.
@@ -241,7 +245,7 @@ class Ticket:
                 f"a worker does not see this store at {self.blob}. "
                 "Use S3 or a folder that all share"
             )
-        return Stage(self.blob, Runtime(self.limits), lambda: self.seqno)
+        return Stage(self.blob, Runtime(self.limits), lambda: self.seqno, inline)
 
     def open(self, codecs: Iterable[Codec]) -> Handle:
         """Return a handle that is fixed at the ticket's version."""

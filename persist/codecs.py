@@ -56,8 +56,8 @@ class BytesCodec:
 class BulkCodec(BytesCodec, ABC):
     """A codec that merges, and whose values are worked on as Arrow arrays of their bytes."""
 
-    # True if the stream's owner empties it, with a `Compact` of an empty batch. Neither upkeep nor
-    # `compact()` ever merges such a stream.
+    # True if the stream's owner drops its parts, as with `Unlink`. Neither upkeep nor `compact()`
+    # ever merges such a stream.
     transient = False
 
     @abstractmethod

@@ -14,6 +14,7 @@ from persist.state.commands import (
     Restore,
     Seal,
     Spill,
+    Unlink,
     Unpin,
     Write,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "Restore",
     "Seal",
     "Spill",
+    "Unlink",
     "Unpin",
     "Write",
 ]

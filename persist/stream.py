@@ -12,7 +12,7 @@ from persist.errors import ExpiredError, RejectedError
 from persist.log.objects import Entry
 from persist.log.tail import tail
 from persist.snapshot import Snapshot
-from persist.state.commands import Restore, Seal, Write
+from persist.state.commands import Restore, Seal, Unlink, Write
 from persist.state.meta import BlobMeta, StreamRegistration, arrangement_of, position_of
 from persist.transaction import commit_alone
 from persist.updates import Update, decoded, encoded_rows
@@ -132,10 +132,10 @@ class Stream:
         if not self._registered_in(meta):
             return None
         seal = arrangement_of(meta, self.id).seal
-        if any(isinstance(c, Restore) and c.stream == self.id for c in entry.commands):
+        if any(isinstance(c, Restore | Unlink) and c.stream == self.id for c in entry.commands):
             raise ExpiredError(
-                f"version {meta.seqno} replaced the contents of stream {self.name!r} by older "
-                "ones. Take a new snapshot, and listen from there"
+                f"version {meta.seqno} restored or unlinked parts of stream {self.name!r}. "
+                "Take a new snapshot, and listen from there"
             )
         own = [c for c in entry.commands if isinstance(c, Write | Seal) and c.stream == self.id]
         if not own:

@@ -53,9 +53,15 @@ class Stage:
 
     It calls `seqno` once, before the first upload, and puts that seqno in each object's name. That
     tells `gc` which uploads can no longer be committed.
+
+    Small parts go `inline`, into the log and every snapshot, until a merge takes them. Turn that
+    off for parts that are there to stay.
     """
 
-    def __init__(self, blob: Backend, runtime: Runtime, seqno: Callable[[], int]) -> None:
+    def __init__(
+        self, blob: Backend, runtime: Runtime, seqno: Callable[[], int], inline: bool = True
+    ) -> None:
+        self._inline = inline
         self._blob, self._runtime, self._seqno = blob, runtime, seqno
         self._staged: int | None = None
         self.limits = runtime.limits
@@ -69,7 +75,7 @@ class Stage:
 
     def name(self, data: bytes) -> tuple[str, int | None]:
         """Return what `store` would, and leave the upload, if there is one, to the caller."""
-        if len(data) <= self.limits.inline_bytes:
+        if self._inline and len(data) <= self.limits.inline_bytes:
             return Inline(self._runtime).store(data)
         if self._staged is None:
             self._staged = self._seqno()

@@ -30,7 +30,7 @@ def perform(job: Job, codec: Codec, fetcher: Fetcher, stage: Stage) -> Compact |
     keys, size = tuple(part.key for part in parts), sum(part.size for part in parts)
     since, level = stream.since if merged else 0, (size // stage.limits.level_bytes).bit_length()
     batch = TraceBatchMeta(keys, job.lower, job.upper, since, level, size, parts, merged)
-    return Compact(stream.id, job.replaces, batch)
+    return Compact(stream.id, job.replaces, batch, stream.unlinks)
 
 
 class _Merge:

@@ -11,7 +11,7 @@ from persist.state import machine
 from persist.state.commands import Advance, Command
 from persist.state.meta import BlobMeta
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEAD = "head"
 ENTRIES = "log/"
 SNAPSHOTS = "snapshots/"

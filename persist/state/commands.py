@@ -73,12 +73,22 @@ class Compact(_Command, frozen=True):
     """Put `batch` in the trace, in place of the batches within its span.
 
     `replaces` names their parts. Where the span passes the trace's upper, this drains: the
-    unsealed batches that lie wholly below it are dropped.
+    unsealed batches that lie wholly below it are dropped. `unlinks` is the stream's count of that
+    name in the state from which the batch was made.
     """
 
     stream: Unsigned
     replaces: tuple[str, ...]
     batch: TraceBatchMeta
+    unlinks: Unsigned = 0
+
+
+class Unlink(_Command, frozen=True):
+    """Drop, unread, every part whose keys lie in `[start, stop)`. No part may straddle an edge."""
+
+    stream: Unsigned
+    start: bytes
+    stop: bytes | None
 
 
 class Restore(_Command, frozen=True):
@@ -134,6 +144,7 @@ Command = (
     | AllowCompaction
     | Spill
     | Compact
+    | Unlink
     | Restore
     | Claim
     | Pin

@@ -182,6 +182,7 @@ _ON_STREAM: dict[type, Callable[[BlobMeta, ArrangementMeta, Any], ArrangementMet
     c.AllowCompaction: streams.allow_compaction,
     c.Spill: streams.spill,
     c.Compact: streams.compact,
+    c.Unlink: streams.unlink,
     c.Restore: streams.restore,
     c.Claim: streams.claim,
 }

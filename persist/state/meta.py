@@ -96,6 +96,7 @@ class ArrangementMeta(Struct, frozen=True, omit_defaults=True):
     unsealed_batches: tuple[UnsealedBatchMeta, ...] = ()
     trace_batches: tuple[TraceBatchMeta, ...] = ()
     claims: tuple[ClaimMeta, ...] = ()  # Hints for upkeep. No answer depends on them.
+    unlinks: Unsigned = 0  # How many `Unlink` commands have dropped parts.
 
     @property
     def trace_upper(self) -> int:

@@ -128,6 +128,10 @@ def compact(meta: BlobMeta, stream: ArrangementMeta, command: c.Compact) -> Arra
     batch, trace = command.batch, stream.trace_batches
     if len(batch.parts) != len(batch.keys):
         raise InvalidMetaError(f"rule 4: the batch {batch.keys} does not describe its parts")
+    # Prevents this race: 1. A drain reads an unsealed part, which `replaces` does not name. 2. That
+    # part is unlinked. 3. The drain puts its rows into the trace.
+    if command.unlinks != stream.unlinks:
+        raise RejectedError(f"parts of stream {name_of(meta, stream.id)} were unlinked meanwhile")
     older = [other for other in trace if other.upper <= batch.lower]
     newer = [other for other in trace if other.lower >= batch.upper]
     replaced = trace[len(older) : len(trace) - len(newer)]
@@ -155,6 +159,37 @@ def compact(meta: BlobMeta, stream: ArrangementMeta, command: c.Compact) -> Arra
         claims=_claims_outside(stream, 0, max(drained, default=1)),
     )
     return _checked(meta, after)
+
+
+def unlink(meta: BlobMeta, stream: ArrangementMeta, command: c.Unlink) -> ArrangementMeta:
+    start, stop = command.start, command.stop
+    if stop is not None and stop <= start:
+        raise RejectedError(f"there are no keys in [{start!r}, {stop!r}) to unlink")
+    met = [p for p in stream.parts() if p.upper > start and (stop is None or p.lower < stop)]
+    if not met:
+        return stream
+    for part in met:
+        if part.lower < start or (stop is not None and part.upper > stop):
+            raise RejectedError(
+                f"cannot unlink [{start!r}, {stop!r}) from stream {name_of(meta, stream.id)}: "
+                f"the part {part.key} may have keys both inside and outside it"
+            )
+    gone = {part.key for part in met}
+    return replace(
+        stream,
+        unsealed_batches=tuple([b for b in stream.unsealed_batches if b.key not in gone]),
+        trace_batches=tuple(_without(batch, gone) for batch in stream.trace_batches),
+        claims=(),
+        unlinks=stream.unlinks + 1,
+    )
+
+
+def _without(batch: TraceBatchMeta, gone: set[str]) -> TraceBatchMeta:
+    if gone.isdisjoint(batch.keys):
+        return batch
+    parts = tuple([part for part in batch.parts if part.key not in gone])
+    keys, size = tuple([part.key for part in parts]), sum([part.size for part in parts])
+    return replace(batch, keys=keys, size_bytes=size, parts=parts)
 
 
 def restore(meta: BlobMeta, stream: ArrangementMeta, command: c.Restore) -> ArrangementMeta:

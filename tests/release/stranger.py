@@ -88,6 +88,14 @@ class Arrangement:
                 parts = [{**part, "ts_min": self.seal, "ts_max": self.seal} for part in parts]
                 self.seal = self.since = self.seal + 1
                 self.trace, self.unsealed = [{"lower": 0, "upper": self.seal, "parts": parts}], []
+            case {"op": "unlink", "start": start, "stop": stop}:
+
+                def outside(part):
+                    return part["upper"] <= start or (stop is not None and part["lower"] >= stop)
+
+                self.unsealed = list(filter(outside, self.unsealed))
+                for batch in self.trace:
+                    batch["parts"] = list(filter(outside, batch.get("parts", ())))
             case {"op": "claim"}:
                 pass
             case _:

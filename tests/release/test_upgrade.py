@@ -1,4 +1,4 @@
-"""A format 1 store becomes format 2 at its first write, also while release 1 is using it."""
+"""An older store becomes format 3 at its first write, also while an older release is using it."""
 
 import io
 import itertools
@@ -20,7 +20,7 @@ from tests.release.conftest import REPOSITORY
 from tests.release.test_format import check_contents, opened
 from tools.fixture import Concatenation
 
-RELEASE_1 = "1742a1b"
+RELEASES = {1: "1742a1b", 2: "fde6905"}
 NOW = timedelta(0)
 
 # Evaluates each line of its input, and answers with a line. `pause()` waits for one more.
@@ -63,10 +63,10 @@ def test_the_first_write_replaces_only_the_head_and_says_so(copy, caplog):
     with caplog.at_level(logging.INFO, "persist"):
         store = persist.open(copy)
         store.register("new").seal(1)
-    assert caplog.text.count("from format 1 to 2") == 1
+    assert caplog.text.count("from format 1 to 3") == 1
     changed = [path for path, data in files(copy).items() if before.get(path) != data]
     assert sorted(path.parent.name for path in changed) == ["log", "log", "store"]
-    assert {version(path) for path in changed} == {2}
+    assert {version(path) for path in changed} == {3}
 
 
 class Crash(BaseException):
@@ -99,16 +99,18 @@ def test_a_crash_at_any_step_leaves_one_format_or_the_other(copy, expected, kind
         with opened(folder) as db:
             db.store.register("new")
             check_contents(db, expected, kinds)
-    assert formats == [1] + [2] * (step - 1) and step > 6
+    assert formats == [1] + [3] * (step - 1) and step > 6
 
 
-@pytest.fixture(scope="module")
-def release_1(tmp_path_factory):
-    command = ["git", "-C", REPOSITORY, "archive", RELEASE_1, "persist"]
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    """A folder with the code of an older release, named by its number."""
+    number, commit = request.param, RELEASES[request.param]
+    command = ["git", "-C", REPOSITORY, "archive", commit, "persist"]
     found = shutil.which("git") and subprocess.run(command, capture_output=True, check=False)
     if not found or found.returncode:
-        pytest.skip(f"needs a git clone that has the commit {RELEASE_1} of release 1")
-    folder = tmp_path_factory.mktemp("release-1")
+        pytest.skip(f"needs a git clone that has the commit {commit} of release {number}")
+    folder = tmp_path_factory.mktemp("release") / str(number)
     with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
@@ -127,7 +129,7 @@ def running(code, store):
             print(line, file=process.stdin, flush=True)
             return process.stdout.readline().strip()
 
-        assert ask("persist.log.objects.FORMAT_VERSION") == "ok 1"
+        assert ask("persist.log.objects.FORMAT_VERSION") == f"ok {code.name}"
         assert ask("(store := persist.open(blob), s := store.register('old'))").startswith("ok")
         yield ask
 
@@ -140,22 +142,24 @@ def keys(store):
 
 
 @pytest.mark.parametrize("collect", [False, True])
-def test_release_1_refuses_an_upgraded_store_by_name(release_1, copy, expected, kinds, collect):
-    with running(release_1, copy) as ask:
+def test_an_older_release_refuses_an_upgraded_store_by_name(
+    release, copy, expected, kinds, collect
+):
+    with running(release, copy) as ask:
         store = persist.open(copy)
         store.stream("old").write([("new", 1, 0, 1)])
-        if collect:  # The slot that release 1 tries next is then empty again.
+        if collect:  # The slot that the older release tries next is then empty again.
             store.gc(NOW)
         for request in ("persist.open(blob)", "s.snapshot()", WRITE, "store.gc(timedelta(0))"):
             answer = ask(request)
-            assert "format version 2" in answer and "Upgrade bitstrata" in answer
+            assert "format version 3" in answer and "Upgrade bitstrata" in answer
     with opened(copy) as db:
         assert keys(db.store) == ["new"]
         check_contents(db, expected, kinds)
 
 
-def test_a_release_1_commit_that_the_upgrade_overtakes_is_whole(release_1, copy):
-    with running(release_1, copy) as ask:
+def test_an_older_commit_that_the_upgrade_overtakes_is_whole(release, copy):
+    with running(release, copy) as ask:
         ask("blob.on('after', 'put', 'log/', pause)")
         assert ask(WRITE) == "paused"
         store = persist.open(copy, codecs=[Concatenation()])
@@ -165,16 +169,14 @@ def test_a_release_1_commit_that_the_upgrade_overtakes_is_whole(release_1, copy)
 
 
 @pytest.mark.parametrize("step", ["'put', 'snapshots/'", "'swap', 'head'", "'delete', ''"])
-def test_a_release_1_gc_that_the_upgrade_overtakes_does_no_harm(
-    release_1, copy, expected, kinds, step
-):
-    with running(release_1, copy) as ask, opened(copy) as db:
+def test_an_older_gc_that_the_upgrade_overtakes_does_no_harm(release, copy, expected, kinds, step):
+    with running(release, copy) as ask, opened(copy) as db:
         ask(f"blob.on('before', {step}, pause)")
         assert ask("store.gc(timedelta(0))") == "paused"
         db.store.stream("old").write([("new", os.urandom(100_000), 0, 1)])
         db.compact()
         assert ask("").startswith("ok" if "delete" in step else "StorageError")
-    assert version(copy / "head") == 2
+    assert version(copy / "head") == 3
     with opened(copy) as db:
         assert keys(db.store) == ["new"]
         check_contents(db, expected, kinds)
