@@ -77,13 +77,14 @@ def _failure(error: Exception) -> list[str] | None:
 
     from index import BitmapScanError, InputError, QueryError
     from index.cli.errors import CommandError
+    from index.render.sinks import OutputError
     from persist import PersistError
 
     if isinstance(error, MemoryError):
         return [str(error) if "memory" in str(error) else f"out of memory: {error}".strip(": ")]
     if isinstance(error, QueryError):
         return str(error).split("\n")  # The further lines point at the place in the filter.
-    ours = CommandError | InputError | PersistError | BitmapScanError
+    ours = CommandError | OutputError | InputError | PersistError | BitmapScanError
     others = BrokenExecutor | ArrowException | UnicodeError | OSError
     return [str(error)] if isinstance(error, ours | others) else None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -10,16 +10,13 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import index
-from index import Database
+from index import Database, QueryError
 from index.cli.output.formats import Format
 from index.filters.tokens import tokenize
-
-Version = int | str | datetime
+from index.render.versions import Version, read_version
 
 VERSION_HELP = "a pin, a version number, or an ISO date or time (UTC unless it says otherwise)"
 
-# No pin has such a name, so it is a version or a time that is misspelt.
-_NUMBER_OR_DATE = re.compile(r"[+-]?\d*\.?\d+|\d{4}-\d\d?|\d{1,4}([-/.]\d{1,4}){2}([T ].*)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _EXTENSIONS = {
     "": Format.TABLE,
@@ -122,18 +119,10 @@ def params_of(given: list[str] | None, where: str | None) -> dict[str, str | lis
 
 
 def version_of(flag: str, text: str) -> Version:
-    if re.fullmatch(r"-?[0-9]{1,30}", text):
-        return int(text)
     try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        pass
-    if _NUMBER_OR_DATE.fullmatch(text.strip()):
-        raise BadParameter(
-            f"{text!r} is not a pin, a version number, or a time such as 2025-03-14T09:30",
-            param_hint=flag,
-        )
-    return as_typed(text)
+        return read_version(as_typed(text))
+    except QueryError as error:
+        raise BadParameter(str(error), param_hint=flag) from None
 
 
 def as_of_version(text: str | None) -> Version | None:

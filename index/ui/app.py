@@ -17,10 +17,9 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from typer import BadParameter
 
 from index import Database, QueryError, ScanCancelledError
-from index.cli.errors import CommandError
+from index.render.sinks import OutputError
 from index.ui import questions
 from index.ui.download import Download
 from index.ui.explorer import Explorer
@@ -49,8 +48,7 @@ _FAILURES: dict[type[Exception], tuple[int, str]] = {
     _TokenError: (403, "token"),
     QueryError: (400, "mistake"),
     RejectedError: (400, "mistake"),
-    BadParameter: (400, "mistake"),
-    CommandError: (400, "mistake"),
+    OutputError: (400, "mistake"),
     msgspec.MsgspecError: (400, "mistake"),
     UnicodeError: (400, "mistake"),
     pa.ArrowException: (400, "mistake"),

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from index.cli.output.streams import ACTIVE
+from index.render.escapes import ACTIVE
 
 
 def query_command(

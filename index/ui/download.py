@@ -10,8 +10,8 @@ import pyarrow as pa
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from index.cli.output.formats import Format, write_rows
-from index.cli.output.streams import Sink
+from index.render.files import write_file
+from index.render.sinks import Sink
 
 
 class Download(Response):
@@ -19,7 +19,7 @@ class Download(Response):
 
     media_type = "application/octet-stream"
 
-    def __init__(self, rows: pa.RecordBatchReader, name: str, format: Format) -> None:
+    def __init__(self, rows: pa.RecordBatchReader, name: str, format: str) -> None:
         self._rows, self._format = rows, format
         stem = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_-")[:100] or "rows"
         self.status_code, self.background = 200, None
@@ -42,7 +42,7 @@ class Download(Response):
     def _write(self, body: "_Body") -> None:
         with closing(self._rows) as rows, suppress(BrokenPipeError):  # The user has cancelled.
             sink = Sink(cast(BinaryIO, body), "the browser")
-            write_rows(sink, self._format, rows.schema, rows, True)
+            write_file(sink, self._format, rows.schema, rows, True)
 
 
 class _Body(io.RawIOBase):

@@ -12,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from index import Database, QueryError, Table
-from index.cli.arguments import version_of
-from index.cli.output.formats import Format
-from index.cli.output.spelling import json_objects
 from index.filters import literal
+from index.render.values import json_objects
+from index.render.versions import read_version
 from index.ui import conditions, questions
 from index.ui.command import query_command
 from index.ui.download import Download
@@ -50,7 +49,7 @@ class Explorer:
 
     def view(self, asked: questions.Asked) -> Answer:
         """Fix the version, fill in what the user has not chosen, and check the filter."""
-        as_of = None if asked.as_of is None else version_of("the version", asked.as_of)
+        as_of = None if asked.as_of is None else read_version(asked.as_of)
         version = self._database.table(asked.table, as_of).version
         table = self._table_at(asked.table, version)
         fields = Fields(table.schema)
@@ -148,7 +147,7 @@ class Explorer:
             descending=asked.descending,
             timeout=EXPORT_SECONDS,
         )
-        return Download(rows, asked.table, Format(asked.format))
+        return Download(rows, asked.table, asked.format)
 
     def _table(self, asked: questions.Matches) -> Table:
         return self._table_at(asked.table, asked.version)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from index import Table
-from index.cli.output.spelling import text_of
+from index.render.values import text_of
 from index.ui.fields import Fields, ShownField
 from index.ui.keys import keys_in
 from index.ui.questions import SECONDS

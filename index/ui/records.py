@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from index.cli.output.spelling import text_of
+from index.render.values import text_of
 from index.ui import conditions
 from index.ui.fields import Fields, ShownField, kind_of
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 import uvicorn
 
 from index import Database
-from index.cli.errors import CommandError
 from index.ui.app import application
 
 _HOST = "127.0.0.1"
@@ -47,7 +46,7 @@ class Server:
 
 def _listen(port: int | None) -> socket.socket:
     if port is None:
-        with suppress(CommandError):
+        with suppress(OSError):
             return _listen(_USUAL_PORT)
     # asyncio turns off Nagle's delay, 40 ms on each answer, only if the protocol is named.
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -57,7 +56,7 @@ def _listen(port: int | None) -> socket.socket:
         listener.listen()
     except OSError as error:
         listener.close()
-        raise CommandError(
+        raise OSError(
             f"cannot listen on port {port}: {error.strerror}. --port 0 picks a free one"
         ) from error
     return listener

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from index import QueryError, Table
-from index.cli.output.spelling import text_of
+from index.render.values import text_of
 from index.ui import conditions
 from index.ui.fields import Fields
 from index.ui.questions import Histogram

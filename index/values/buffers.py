@@ -4,6 +4,7 @@
 than a whole query from the command line.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 from persist.bulk import Mask as Mask
 from persist.bulk import binary_array as binary_array
+
+_LARGE_TEXT = pa.large_string()
 
 
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -82,3 +85,15 @@ def from_integers(numbers: list[int], type: pa.DataType, present: Mask | None = 
     data = b"".join([each.to_bytes(type.byte_width, "little", signed=signed) for each in numbers])
     validity = None if present is None else bitmap(present)
     return pa.Array.from_buffers(type, len(numbers), [validity, pa.py_buffer(data)])
+
+
+def text_array(texts: Iterable[str | bytes | None], type: pa.DataType = _LARGE_TEXT) -> pa.Array:
+    """An array of texts, or of their UTF-8. A lone surrogate is spelled out, as `\\ud83d`."""
+    given = list(texts)
+    data = binary_array(
+        [t.encode(errors="backslashreplace") if isinstance(t, str) else t or b"" for t in given]
+    )
+    if pa.types.is_string(type):
+        data = data.cast(pa.binary())
+    validity = bitmap(np.array([text is not None for text in given])) if None in given else None
+    return pa.Array.from_buffers(type, len(given), [validity, *data.buffers()[1:]])

@@ -30,8 +30,9 @@ from index.cli.errors import CommandError
 from index.cli.output.amounts import some_of
 from index.cli.output.charts import draw_bars, draw_histogram
 from index.cli.output.formats import Format, write_rows
-from index.cli.output.spelling import json_objects
-from index.cli.output.streams import Sink, destination
+from index.cli.output.streams import destination
+from index.render.sinks import Sink
+from index.render.values import json_objects
 from index.values import is_number
 from index.values.buffers import whole
 

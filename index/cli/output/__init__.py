@@ -1,1 +1,1 @@
-"""Rows and reports as text or Parquet, and the places that they go to."""
+"""What only the command writes: grids, charts, reports and notes."""

@@ -10,10 +10,9 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from index.cli.output.grid import GAP, Grid, cells_of, widest
-from index.cli.output.streams import Sink
-from index.cli.output.texts import text_array
+from index.render.sinks import Sink
 from index.values import is_number
-from index.values.buffers import whole
+from index.values.buffers import text_array, whole
 
 _BAR_WIDTHS = (10, 50)
 _MOST_EMPTY_LINES = 12  # A longer gap is drawn as one line.

@@ -8,11 +8,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from index.cli.output.amounts import some_of
-from index.cli.output.spelling import text_of
-from index.cli.output.streams import ACTIVE, Sink, note, standard_output, visible
-from index.cli.output.texts import as_lines, constant, filled, joined, rewritten, text_array
+from index.cli.output.streams import note, standard_output
+from index.render.escapes import ACTIVE, visible
+from index.render.sinks import Sink
+from index.render.text_arrays import as_lines, constant, filled, joined, rewritten
+from index.render.values import text_of
 from index.values import is_number
-from index.values.buffers import from_numpy, slots, true
+from index.values.buffers import from_numpy, slots, text_array, true
 
 GAP = "  "
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import index
-from index.cli import workers
-from index.cli.commands import loading
+from index.cli import executors
+from index.cli.commands import load
 from persist.blob import Bucket
 from tests.index.cli.conftest import EVENTS
 
@@ -93,7 +93,7 @@ def test_losing_the_race_to_make_a_table(run, monkeypatch, path, code, rows):
 
     Path("a.csv").write_text(EVENTS)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(EVENTS.encode())))
-    monkeypatch.setattr(loading, "progress_bar", lambda title: nullcontext(overtaken))
+    monkeypatch.setattr(load, "progress_bar", lambda title: nullcontext(overtaken))
     assert ("load it again" in run("load", "s", "t", path, code=code).err) == bool(code)
     assert run("count", "s", "t").out == rows
 
@@ -104,7 +104,7 @@ def test_the_loser_of_a_race_checks_its_flags_against_the_winners_table(run, mon
             rival.create_table("t", [{"id": 9}], exist_ok=True)
 
     Path("a.csv").write_text(EVENTS)
-    monkeypatch.setattr(loading, "progress_bar", lambda title: nullcontext(overtaken))
+    monkeypatch.setattr(load, "progress_bar", lambda title: nullcontext(overtaken))
     assert "has no key" in run("load", "s", "t", "a.csv", "--key", "id", code=1).err
     assert run("count", "s", "t").out == "1\n"
 
@@ -132,7 +132,7 @@ def test_a_cluster_with_no_worker_is_waited_for_aloud(run, monkeypatch):
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=0, processes=False, **local) as cluster:
         notes = []
-        monkeypatch.setattr(workers, "note", lambda text: (notes.append(text), cluster.scale(1)))
+        monkeypatch.setattr(executors, "note", lambda text: (notes.append(text), cluster.scale(1)))
         run("load", "s", "t", "a.csv", "--scheduler", cluster.scheduler_address)
         assert notes == [f"waiting for a worker to join the cluster at {cluster.scheduler_address}"]
     assert run("count", "s", "t").out == "4\n"
@@ -140,7 +140,7 @@ def test_a_cluster_with_no_worker_is_waited_for_aloud(run, monkeypatch):
 
 def test_a_scheduler_that_is_not_there(run, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.1)
     Path("a.csv").write_text(EVENTS)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -201,7 +201,7 @@ def test_the_loser_of_a_race_for_new_files_claims_no_rows(run, monkeypatch, exis
     if exists:
         Path("b.csv").write_text("id\n7\n")
         run("load", "s", "t", "b.csv")
-    monkeypatch.setattr(loading, "progress_bar", lambda title: nullcontext(overtaken))
+    monkeypatch.setattr(load, "progress_bar", lambda title: nullcontext(overtaken))
     assert "nothing new" in run("load", "s", "t", "a.csv", "--new-only").out
     assert run("count", "s", "t").out == f"{4 + exists}\n"
 

@@ -13,7 +13,7 @@ import pytest
 
 import index
 from index.cli.output.formats import Format, write_rows
-from index.cli.output.streams import Sink
+from index.render.sinks import Sink
 from persist import StorageError
 
 NASTY = "[red]a\x1b[2J\x9b\u202e\n"
@@ -95,6 +95,9 @@ def test_the_guard_against_formulas(run):
 
     guarded = [f"'{text}" for text in texts[:-2]] + texts[-2:]
     assert cells() == [["'=h", "n"], *([text, "-1"] for text in guarded)]
+    said = run("query", "s", "t", "-o", "o.csv").err
+    assert "7 values got a '" in said and "JSON Lines and Parquet" in said
+    assert not run("query", "s", "t", "-o", "o.csv", "--no-formula-guard").err
     assert [row[0] for row in cells("--no-formula-guard")] == ["=h", *texts]
 
 

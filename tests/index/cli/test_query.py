@@ -128,3 +128,12 @@ def test_a_failure_in_the_stream_leaves_the_old_file(run, events, monkeypatch, n
     assert result.err == ("error: gone\n" if code == 1 else "")
     assert Path(name).read_text() == "old"
     assert set(os.listdir()) == {"events.csv", "s", name}
+
+
+def test_a_file_gets_every_match_unless_there_is_a_limit(run):
+    Path("n.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(250)))
+    run("load", "s", "t", "n.csv")
+    assert not run("query", "s", "t", "-o", "all.csv").err
+    assert Path("all.csv").read_text() == Path("n.csv").read_text()
+    assert "next cursor" in run("query", "s", "t", "-o", "some.csv", "--limit", 7).err
+    assert Path("some.csv").read_text().count("\n") == 8

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 import index
-from index.cli import streaming
+from index.cli import load_stream
 from index.write import load as loading
 from persist import NotFoundError
 from tests.index.cli.conftest import finished, spawn
@@ -35,9 +35,9 @@ def stream(run, monkeypatch):
 
     def stream(pieces, *flags, code=0):
         monkeypatch.setattr(
-            streaming._Pipe, "__init__", lambda self, _: setattr(self, "signal", None)
+            load_stream._Pipe, "__init__", lambda self, _: setattr(self, "signal", None)
         )
-        monkeypatch.setattr(streaming._Pipe, "arrivals", lambda self: pieces)
+        monkeypatch.setattr(load_stream._Pipe, "arrivals", lambda self: pieces)
         return run("load", "s", "streamed", "-", "--stream", *flags, code=code)
 
     return stream

@@ -20,16 +20,16 @@ from index.cli.arguments import (
     params_of,
 )
 from index.cli.errors import CommandError
+from index.cli.executors import workers
+from index.cli.load_target import LoadTarget, NothingToLoadError
 from index.cli.output.amounts import some_of
 from index.cli.output.commits import say_change
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.grid import say_grid
 from index.cli.output.notes import progress_bar
-from index.cli.output.spelling import json_objects
 from index.cli.output.streams import say, standard_output
-from index.cli.target import LoadTarget, NothingToLoadError
-from index.cli.workers import workers
 from index.input import check_options, is_piped, note
+from index.render.values import json_objects
 from index.values.buffers import whole
 from persist import NotFoundError
 
@@ -175,7 +175,7 @@ def load(
     parallel = scheduler is not None or (jobs or 1) > 1
     _check(target, files, parallel)
     if stream:
-        from index.cli.streaming import load_stream
+        from index.cli.load_stream import load_stream
 
         if dry_run or parallel or where or idempotency_key is not None:
             raise BadParameter(

@@ -16,11 +16,11 @@ from typer import BadParameter
 
 from index import Database, Files, InputError
 from index.cli.errors import CommandError
+from index.cli.load_target import LoadTarget
 from index.cli.output.commits import say_change
 from index.cli.output.notes import forget_notes, without_notes
 from index.cli.output.streams import note
 from index.cli.signals import SIGNALLED, handling
-from index.cli.target import LoadTarget
 from index.input import InputLimits, is_piped
 
 _NAME = "standard input"  # In messages.

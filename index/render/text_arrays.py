@@ -3,19 +3,15 @@
 Python values are wrapped here by hand, because Arrow's own conversion imports pandas.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import binary_array, slots
+from index.values.buffers import slots, text_array
 
 TEXT = pa.large_string()
-
-
-def text_array(values: Iterable[str]) -> pa.Array:
-    return binary_array([value.encode(errors="backslashreplace") for value in values]).view(TEXT)
 
 
 @lru_cache(maxsize=1024)

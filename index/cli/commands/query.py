@@ -46,7 +46,10 @@ def query(
     table: TableName,
     where: Where = None,
     limit: Annotated[
-        int | None, Option("--limit", min=1, metavar="N", help="Rows in the page. Default: 100.")
+        int | None,
+        Option(
+            "--limit", min=1, metavar="N", help="Rows in the page. Default: 100, or all with -o."
+        ),
     ] = None,
     every: Annotated[bool, Option("--all", help="Stream every match.")] = False,
     order_by: Annotated[
@@ -79,10 +82,11 @@ def query(
 
     Examples:
       bitstrata query data events "type = 'login'" --order-by ts --desc --limit 20
-      bitstrata query data events "user = :u" --param u=ann --all -o ann.parquet
+      bitstrata query data events "user = :u" --param u=ann -o ann.parquet
     """
     if every and limit is not None:
         raise BadParameter("give either --limit or --all")
+    every = every or (output not in (None, "-") and limit is None)
     params, names = params_of(param, where), columns_of(columns)
     format, order_by = format_of(format, output, vertical), order_by and as_typed(order_by)
     version, seconds = as_of_version(as_of), seconds_of(timeout)
