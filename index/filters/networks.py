@@ -1,4 +1,8 @@
-"""`<<=`: which texts are IP addresses in a network. Addresses are read as `ipaddress` does."""
+"""`<<=`: which texts are IP addresses in a network.
+
+Addresses are read as `ipaddress` does, and may have a port, as in `10.0.0.1:80` and `[::1]:80`. An
+IPv4 address that is mapped into IPv6 is in the networks of both versions.
+"""
 
 import ipaddress
 import re
@@ -11,13 +15,15 @@ import pyarrow.compute as pc
 from index.errors import QueryError
 from index.filters.arrays import boolean_array
 from index.filters.paths import Path
-from index.filters.patterns import like, match_regexp
 from index.filters.substrings import has_substring
-from index.filters.tree import Filter, InNetwork, all_of
-from index.values.buffers import Mask, slots
+from index.filters.tree import Filter, InNetwork
+from index.values.buffers import Mask, slots, true
 from index.values.display import show_text
 
 _ANY_OCTET = "25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]"
+_PORT = "(?::[0-9]{1,5})?"
+_IPV6 = r"[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*(?:%[^%/\]]+)?"
+_IPV6_SHAPE = rf"{_IPV6}|\[{_IPV6}\]{_PORT}"
 _FEWEST_FOR_ARROW = 256  # Arrow compiles a pattern on every call, and Python only once.
 
 
@@ -40,54 +46,49 @@ def read_network(text: str) -> str:
 
 def in_network(path: Path, network: str, want: bool) -> Filter:
     """The rows whose text is in the network or, if `want` is false, is not."""
-    check = InNetwork(path, network, negated=not want)
-    parsed = ipaddress.ip_network(network)
-    if parsed.version == 6 or not want or parsed.prefixlen < 8:
-        return check
-    # An IPv4 address has one spelling, so its fixed octets are a prefix that an index can look up.
-    octets = str(parsed.network_address).split(".")[: parsed.prefixlen // 8]
-    pattern = ".".join(octets if len(octets) == 4 else [*octets, "%"])
-    return all_of([like(path, pattern, ignore_case=False, want=True), check])
+    return InNetwork(path, network, negated=not want)
 
 
 def match_network(texts: pa.Array, network: str) -> Mask:
     """Which texts are addresses in a network from `read_network`. A null is not."""
     if ":" in network:
         return _match_ipv6(texts, network)
-    pattern = _ipv4_pattern(network)
+    return _match(texts, _ipv4_pattern(network)) | _match_ipv6(texts, network)
+
+
+def _match(texts: pa.Array, pattern: str) -> Mask:
     if len(texts) >= _FEWEST_FOR_ARROW:
-        return match_regexp(texts, rf"\A{pattern.pattern}\z")
-    found = [pattern.fullmatch(text or "") is not None for text in texts.to_pylist()]
-    return np.array(found, np.bool_)
+        return true(pc.match_substring_regex(texts, rf"\A(?:{pattern})\z"))
+    matches = re.compile(pattern).fullmatch
+    return np.array([matches(text or "") is not None for text in texts.to_pylist()], np.bool_)
 
 
 @lru_cache(maxsize=64)
-def _ipv4_pattern(network: str) -> re.Pattern[str]:
+def _ipv4_pattern(network: str) -> str:
     """A regular expression, for both Python and RE2, of exactly the network's addresses."""
     parsed = ipaddress.IPv4Network(network)
     octets = [
         _ANY_OCTET if high - low == 255 else "|".join(map(str, range(low, high + 1)))
         for low, high in zip(parsed[0].packed, parsed[-1].packed, strict=True)
     ]
-    return re.compile(r"\.".join(f"(?:{octet})" for octet in octets))
+    return r"\.".join(f"(?:{octet})" for octet in octets) + _PORT
 
 
 def _match_ipv6(texts: pa.Array, network: str) -> Mask:
-    """An IPv6 address has many spellings, so each distinct text with a colon is parsed."""
+    """An IPv6 address has many spellings, so each distinct text that may be one is parsed."""
     from socket import AF_INET6, inet_pton
 
     first, last = _ipv6_bounds(network)
 
     def is_inside(text: str) -> bool:
-        address, percent, zone = text.partition("%")
-        if percent and (not zone or "%" in zone or "/" in zone):
-            return False
         try:
-            return first <= inet_pton(AF_INET6, address) <= last
-        except (OSError, ValueError):
+            return first <= inet_pton(AF_INET6, re.split(r"[%\]]", text.lstrip("["))[0]) <= last
+        except OSError:
             return False
 
     found = has_substring(texts, ":")
+    if found.any():
+        found[found] = _match(texts.filter(boolean_array(found)), _IPV6_SHAPE)
     if found.any():
         encoded = pc.dictionary_encode(texts.filter(boolean_array(found)))
         inside = np.array(list(map(is_inside, encoded.dictionary.to_pylist())), np.bool_)
@@ -97,5 +98,7 @@ def _match_ipv6(texts: pa.Array, network: str) -> Mask:
 
 @lru_cache(maxsize=64)
 def _ipv6_bounds(network: str) -> tuple[bytes, bytes]:
-    parsed = ipaddress.IPv6Network(network)
-    return parsed[0].packed, parsed[-1].packed
+    """The first and last address. Those of an IPv4 network are mapped into IPv6."""
+    parsed = ipaddress.ip_network(network)
+    mapping = bytes(10) + b"\xff\xff" if parsed.version == 4 else b""
+    return mapping + parsed[0].packed, mapping + parsed[-1].packed

@@ -1,5 +1,7 @@
 """Finds the texts that hold a substring, by looking at all of their bytes at once."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +9,8 @@ from numpy.typing import NDArray
 
 from index.filters.arrays import Bytes, boolean_array, text_bytes
 from index.values.buffers import Mask, true, valid
+
+Places = NDArray[np.intp]
 
 _FEWEST_BYTES = 16_384  # Below this, one call to Arrow is quicker than several to NumPy.
 _BLOCK = 1 << 18  # The comparisons of one block stay in the processor's cache.
@@ -25,14 +29,26 @@ def has_substring(texts: pa.Array, substring: str) -> Mask:
     found = np.zeros(len(texts), np.bool_)
     for start in range(0, len(data) - len(needle) + 1, _BLOCK):
         block = data[start : start + _BLOCK + len(needle) - 1]
-        places = (_places(block, needle, order) + start).astype(offsets.dtype)
-        rows = np.searchsorted(offsets, places, "right") - 1
-        found[rows[offsets[rows + 1] - places >= len(needle)]] = True
+        found[_within(offsets, _places(block, needle, order) + start, len(needle))[1]] = True
     if texts.null_count:
         found &= valid(texts)
     if len(encoded) > len(needle):
         found[found] = _by_arrow(texts.filter(boolean_array(found)), substring)
     return found
+
+
+def occurrences(data: Bytes, offsets: NDArray[Any], needle: bytes) -> tuple[Places, Places]:
+    """Each place where the needle starts, and the text that holds it there."""
+    if len(data) < len(needle):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    return _within(offsets, _places(data, needle, _rarest_first(needle, data)), len(needle))
+
+
+def _within(offsets: NDArray[Any], places: Places, length: int) -> tuple[Places, Places]:
+    """The places that are followed by this many bytes of one text, and that text."""
+    rows = np.searchsorted(offsets, places.astype(offsets.dtype, copy=False), "right") - 1
+    fits = offsets[rows + 1] - places >= length
+    return places[fits], rows[fits]
 
 
 def _by_arrow(texts: pa.Array, substring: str) -> Mask:
@@ -45,7 +61,7 @@ def _rarest_first(needle: bytes, data: Bytes) -> list[int]:
     return sorted(range(len(needle)), key=lambda at: counts[needle[at]])
 
 
-def _places(block: Bytes, needle: bytes, order: list[int]) -> NDArray[np.intp]:
+def _places(block: Bytes, needle: bytes, order: list[int]) -> Places:
     """Where the needle starts. Its two rarest bytes rule out nearly every place."""
     count = len(block) - len(needle) + 1
     possible = block[order[0] : order[0] + count] == needle[order[0]]

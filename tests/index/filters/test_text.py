@@ -177,6 +177,8 @@ def test_regular_expressions_agree_with_duckdb():
 
 ODD = [
     "10.0.0", "10.0.0.256", "010.0.0.1", "10.0.0.1.", "10.0.0.1/32", "10.0.0.1:80",
+    "10.0.0.1:", "10.0.0.1:80:80", "10.0.0.1:123456", "[10.0.0.1]:80", "[::1]", "[::1", "::1]:80",
+    "[fe80::1%eth0]:443", "::FFFF:a00:1", "[::ffff:10.0.0.1]:80", "::10.0.0.1", "12:30:45",
     "10.0.0.\u0661", "x", ":::", "1::2::3",
     "::ffff:10.0.0.1", "FE80::1%eth0", "fe80::1%", "0:0:0:0:0:0:0:1", "::00001", "1:2:3:4:5:6:7::",
     "", " 10.0.0.1", "10.0.0.1\n", "::1\0", "::é",
@@ -184,10 +186,12 @@ ODD = [
 
 
 def is_inside(text, network):
+    with_port = re.fullmatch(r"([\d.]+):\d{1,5}|\[(.*:.*)\](?::\d{1,5})?", text)
     try:
-        return ipaddress.ip_address(text) in network
+        address = ipaddress.ip_address(with_port[1] or with_port[2] if with_port else text)
     except ValueError:
         return False
+    return address in network or (getattr(address, "ipv4_mapped", None) or address) in network
 
 
 @given(
@@ -201,7 +205,9 @@ def test_networks_agree_with_python(address, bits, repeats):
     )
     ends = [int(network[0]) - 1, int(network[0]), int(network[-1]), int(network[-1]) + 1]
     near = [type(address)(end % 2**address.max_prefixlen) for end in ends]
-    texts = [*ODD, str(address), address.exploded.upper(), *map(str, near)] * repeats
+    forms = ["{}", "{}:443", "[{}]:443", "::ffff:{}"]
+    spelled = [form.format(each) for each in near for form in forms]
+    texts = [*ODD, str(address), address.exploded.upper(), *spelled] * repeats
     table, where = column([*texts, None]), f"x <<= '{network}'"
     inside = [is_inside(text, network) for text in texts]
     assert rows(table, where) == [row for row, truth in enumerate(inside) if truth]

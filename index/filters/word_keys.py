@@ -1,0 +1,229 @@
+"""The keys that a word index keeps for a text, and those that a term or a pattern needs.
+
+A text has a key for each folded word. Short words are seldom selective, so two neighbours of up to
+three characters each also have a key: both words, with a space between. A key of over 16 bytes is
+replaced by its first 8 bytes, the byte FF, which UTF-8 never has, and 4 bytes of a hash.
+"""
+
+import re
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from index.filters.arrays import Bytes, offsets_of, stored_form, text_array, texts_of
+from index.filters.letters import (
+    ESCAPE,
+    GAP,
+    MARK,
+    Folded,
+    characters,
+    code_points,
+    folded_parts,
+    kinds_of,
+)
+from index.filters.substrings import Places
+from index.filters.terms import Term
+from index.values.buffers import binary_array, from_numpy, slots
+
+Numbers = NDArray[np.uint32]
+Cells = NDArray[np.uint64]  # A row of two numbers for each key: its bytes, padded with zeros.
+
+WHOLE_BYTES = 16
+KEPT_BYTES = 8
+SHORT_WORD = 3
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_MASKS = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(17)), "V16")
+_CODE_TAIL = re.compile(r"[\[(]?[0-9;:?]*[A-Za-z]?")  # What may be the end of a colour code.
+
+
+class Need(Struct, frozen=True):
+    """Some key of a matching value equals this one or, if `prefix`, starts with it."""
+
+    key: bytes
+    prefix: bool
+
+
+class WordNeeds(Struct, frozen=True):
+    """A matching value meets all the needs. If `exact`, a value that meets them all matches.
+
+    The most selective come first. There may be none.
+    """
+
+    needs: tuple[Need, ...]
+    exact: bool
+
+
+def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
+    """Return the distinct keys, and for each occurrence, its key's number and its text's place.
+
+    The occurrences are in the order of the texts. A key that a text has twice is listed twice.
+    """
+    cells, rows = [], []
+    for first, part in folded_parts(stored_form(texts)):
+        own_cells, counts = _split(part)
+        cells.append(from_numpy(own_cells.view("V16").ravel(), pa.binary(WHOLE_BYTES)))
+        rows.append(np.repeat(np.arange(first, first + len(counts), dtype=np.uint32), counts))
+    if not any(map(len, cells)):
+        return binary_array([]), np.empty(0, np.uint32), np.empty(0, np.uint32)
+    encoded = pa.chunked_array(cells).dictionary_encode().chunks
+    del cells
+    numbers = np.concatenate([slots(chunk.indices, "u4") for chunk in encoded])
+    return _keys(slots(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
+
+
+def _split(part: Folded) -> tuple[Cells, Places]:
+    """Return the keys of the texts in order, and how many each text has."""
+    starts, ends = part.words()
+    lengths, firsts = ends - starts, starts.searchsorted(part.offsets)
+    words = _cells(part.data, starts, lengths)
+    is_short = lengths <= SHORT_WORD
+    if part.data.max(initial=0) > 127:
+        counted = offsets_of(part.data >> 6 != 2)
+        is_short = counted[ends] - counted[starts] <= SHORT_WORD
+    ends_pair = np.zeros(len(words) + 1, np.bool_)
+    ends_pair[1:-1] = is_short[:-1] & is_short[1:]
+    ends_pair[firsts] = False
+    seconds = np.flatnonzero(ends_pair)
+    if len(seconds):
+        pairs = _pairs(words, lengths, seconds)
+        words = np.insert(words.view("V16").ravel(), seconds, pairs.view("V16").ravel())
+    return words, np.diff(firsts + seconds.searchsorted(firsts))
+
+
+def _pairs(words: Cells, lengths: Places, seconds: Places) -> Cells:
+    """Return the keys that the words at `seconds` make with the words before them."""
+    data = np.zeros(32 * len(seconds) + WHOLE_BYTES, np.uint8)
+    starts, rows = np.arange(len(seconds)) * 32, words.view("V16").ravel()
+    spaces = starts + lengths[seconds - 1]
+    _windows(data, "V16")[starts] = rows[seconds - 1]
+    data[spaces] = ord(" ")
+    _windows(data, "V16")[spaces + 1] = rows[seconds]
+    return _cells(data, starts, spaces + 1 + lengths[seconds] - starts)
+
+
+def _cells(data: Bytes, starts: Places, lengths: Places) -> Cells:
+    """Return the keys of these stretches of the data."""
+    padded = np.concatenate([data, np.zeros(WHOLE_BYTES, np.uint8)])
+    cells: Cells = _windows(padded, "V16")[starts].view("<u8")
+    cells &= _MASKS.take(lengths, mode="clip").view("<u8")
+    cells = cells.reshape(-1, 2)
+    if len(long := np.flatnonzero(lengths > WHOLE_BYTES)):
+        cells[long, 1] = _hashes(padded, starts[long], lengths[long]) << np.uint64(8) | 0xFF
+    return cells
+
+
+def _hashes(data: Bytes, starts: Places, lengths: Places) -> NDArray[np.uint64]:
+    """Return four bytes for each stretch, of which none is zero. They are stored.
+
+    A stretch is read eight bytes at a time, and the last read ends where the stretch does.
+    """
+    counts = (lengths + 7) // 8
+    firsts = offsets_of(counts)
+    steps = np.arange(firsts[-1]) - np.repeat(firsts[:-1], counts)
+    places = np.minimum(8 * steps, np.repeat(lengths - 8, counts))
+    state = _windows(data, "<u8")[np.repeat(starts, counts) + places]
+    state += places.astype(np.uint64) * _MULTIPLIER
+    for _ in range(2):
+        state ^= state >> np.uint64(32)
+        state *= _MULTIPLIER
+    return np.add.reduceat(state, firsts[:-1]) >> np.uint64(32) | np.uint64(0x01010101)
+
+
+def _windows(data: Bytes, dtype: str) -> NDArray[Any]:
+    """A view of the data with an element that starts at every byte."""
+    return np.ndarray((len(data) - np.dtype(dtype).itemsize + 1,), dtype, data, strides=(1,))
+
+
+def _keys(cells: Cells) -> pa.Array:
+    data = cells.view(np.uint8).ravel()
+    used = data != 0
+    halves = np.bitwise_count(used.view(np.uint64))
+    return texts_of(data[used], offsets_of(halves[::2] + halves[1::2])).view(pa.large_binary())
+
+
+def needs_of(term: Term) -> WordNeeds:
+    """Return what a word index can say about a term."""
+    words, is_open = _words_of(term.text)
+    is_word = words == [term.text]
+    if term.prefix and is_open:
+        needs = [*_whole_needs(words[:-1]), *_prefix_need(words[-1])]
+        return WordNeeds(_ranked(needs), is_word and len(term.text.encode()) <= KEPT_BYTES)
+    exact = is_word and len(term.text.encode()) <= WHOLE_BYTES
+    return WordNeeds(_ranked(_whole_needs(words)), exact)
+
+
+def like_needs(pattern: str, ignore_case: bool) -> WordNeeds:
+    """Return what a word index can say about a LIKE pattern whose escape is the backslash."""
+    stretches, needs = _known_stretches(pattern, ignore_case), []
+    for at, stretch in enumerate(stretches):
+        # What came before may be a part of a colour code, or of the first word, as this x is.
+        words, is_open = _words_of(_CODE_TAIL.sub("x", stretch, count=1) if at else stretch)
+        words = words[1:] if at else words
+        if words and is_open and at < len(stretches) - 1:
+            # What comes next may be a mark, which would change the last letter.
+            last = words.pop()
+            bases = np.flatnonzero(kinds_of(code_points(last)) != MARK)
+            needs += _prefix_need(last[: bases[-1]])
+        needs += _whole_needs(words)
+    return WordNeeds(_ranked(needs), exact=False)
+
+
+def _known_stretches(pattern: str, ignore_case: bool) -> list[str]:
+    """Split a pattern wherever it does not tell what the folded text has."""
+    unknown = {"%", "_", ESCAPE}
+    if ignore_case and not pattern.isascii():
+        pattern = pc.utf8_lower(text_array(pattern))[0].as_py()
+        unknown |= _newer_letters()
+    stretches = [""]
+    for piece in re.findall(r"\\?.", pattern, re.DOTALL):
+        if piece in unknown:
+            stretches.append("")
+        else:
+            stretches[-1] += piece[-1]
+    return stretches
+
+
+@cache
+def _newer_letters() -> frozenset[str]:
+    """The letters for which ILIKE knows a capital from a later Unicode, which is in no word."""
+    codes = np.r_[0x80:0xD800, 0xE000:0x20000].astype(np.uint32)
+    lowered = code_points(pc.utf8_lower(text_array(characters(codes)))[0].as_py())
+    return frozenset(characters(lowered[(kinds_of(codes) == GAP) & (kinds_of(lowered) != GAP)]))
+
+
+def _words_of(text: str) -> tuple[list[str], bool]:
+    """Return the folded words of a text, and whether it ends with one."""
+    folded = Folded(text_array(text))
+    data = folded.data.tobytes()
+    words = [data[start:end].decode() for start, end in zip(*folded.words(), strict=True)]
+    return words, bool(folded.in_word[-1:].any())
+
+
+def _whole_needs(words: list[str]) -> list[Need]:
+    """The keys of these neighbouring words, but for those of the words that a pair implies."""
+    pairs = [pair for pair in pairwise(words) if max(map(len, pair)) <= SHORT_WORD]
+    implied = {word for pair in pairs for word in pair}
+    texts = [*map(" ".join, pairs), *(word for word in words if word not in implied)]
+    return [Need(_key(text.encode()), prefix=False) for text in texts]
+
+
+def _key(text: bytes) -> bytes:
+    if len(text) <= WHOLE_BYTES:
+        return text
+    cell = _cells(np.frombuffer(text, np.uint8), np.array([0]), np.array([len(text)]))
+    return cell.tobytes().rstrip(b"\0")
+
+
+def _prefix_need(start: str) -> list[Need]:
+    return [Need(start.encode()[:KEPT_BYTES], prefix=True)] if start else []
+
+
+def _ranked(needs: list[Need]) -> tuple[Need, ...]:
+    return tuple(sorted(dict.fromkeys(needs), key=lambda need: (need.prefix, -len(need.key))))
