@@ -5,7 +5,6 @@ The host's time zone is never consulted: a time without a zone is in UTC.
 
 import datetime as dt
 import re
-import zoneinfo
 
 import numpy as np
 from msgspec import Struct
@@ -13,6 +12,7 @@ from msgspec import Struct
 from index.errors import QueryError
 from index.values.display import show_text
 from index.values.domain import DAY, NANOSECONDS, SECOND, Kind
+from index.values.times import read_time
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _FOREVER = DAY * 10**30
@@ -20,10 +20,8 @@ _SPECIAL = {"epoch": 0, "infinity": _FOREVER, "-infinity": -_FOREVER}
 _NUMPY_UNITS = {"W": 7 * DAY, "D": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, **NANOSECONDS}
 
 _CLOCK = r"(\d{1,9}):([0-5]?\d)(?::([0-5]?\d)(?:\.(\d*))?)?"
-_TIMESTAMP = (
-    rf"(?a)(\d{{4,6}})([-/])(\d\d?)\2(\d\d?)(?:(?:T| +){_CLOCK}"
-    r"(?:Z| ?([-+])(\d\d)(?::?([0-5]\d))?| ([A-Za-z][\w/+-]{0,60}))?)?"
-)
+_FAR_YEAR = re.compile(r"(?as)(\d{5,6})([-/].*)")
+_CYCLE_DAYS = 146_097  # The calendar repeats every 400 years.
 
 
 class Moment(Struct, frozen=True):
@@ -37,24 +35,19 @@ class Moment(Struct, frozen=True):
 
 def read_timestamp(text: str) -> tuple[int, int]:
     """Nanoseconds since 1970 on the clock that the text is in, and that clock's lead over UTC."""
-    stripped = text.strip()
-    match = re.fullmatch(_TIMESTAMP, stripped)
-    if match is None and stripped.lower() in _SPECIAL:
+    stripped, cycles = text.strip(), 0
+    # A bound may lie beyond every time that data can spell.
+    if stripped.lower() in _SPECIAL:
         return _SPECIAL[stripped.lower()], 0
-    if match is not None:
-        year, _, month, day, *clock, sign, hours, minutes, zone = match.groups()
-        days = days_since_1970(int(year), int(month), int(day))
-        time = _clock(*clock) if clock[0] else 0
-        if days is not None and time <= DAY:
-            local = days * DAY + time
-            if zone:
-                return local, _zone_offset(zone, local)
-            offset = _clock(hours, minutes or "0") if sign else 0
-            return local, -offset if sign == "-" else offset
-    raise QueryError(
-        f"{show_text(text)} is not a date or timestamp; "
-        "write it like '2025-03-04' or '2025-03-04 15:30:00'"
-    )
+    if far := _FAR_YEAR.fullmatch(stripped):
+        cycles, year = divmod(int(far[1]) - 2000, 400)
+        stripped = f"{2000 + year}{far[2]}"
+    if (time := read_time(stripped)) is None:
+        raise QueryError(
+            f"{show_text(text)} is not a date or timestamp; write it like '2025-03-04' or "
+            "'2025-03-04 15:30:00', with any time zone like +02:00 or Europe/Paris"
+        )
+    return time[0] + cycles * _CYCLE_DAYS * DAY, time[1]
 
 
 def read_clock(text: str, kind: Kind) -> int:
@@ -76,28 +69,11 @@ def _clock(
 
 
 def days_since_1970(year: int, month: int, day: int) -> int | None:
-    # The calendar repeats every 400 years, which takes this past Python's year 9999.
-    cycles, year = divmod(year - 2000, 400)
+    cycles, year = divmod(year - 2000, 400)  # This takes it past Python's year 9999.
     try:
-        return (dt.datetime(2000 + year, month, day) - _EPOCH).days + cycles * 146_097
+        return (dt.datetime(2000 + year, month, day) - _EPOCH).days + cycles * _CYCLE_DAYS
     except ValueError:
         return None
-
-
-def _zone_offset(name: str, local: int) -> int:
-    if name.upper() in ("UTC", "GMT"):
-        return 0
-    try:
-        # "localtime" and its like are files of the host, not zones.
-        zone = zoneinfo.ZoneInfo(name if name[0].isupper() else "")
-        wall = _EPOCH + dt.timedelta(seconds=local // SECOND)
-    except (KeyError, ValueError, OSError, OverflowError):
-        raise QueryError(
-            f"cannot use the time zone {show_text(name)}; "
-            "write a name like Europe/Paris or an offset like +02:00"
-        ) from None
-    # Where clocks change, DuckDB takes the later of the two instants.
-    return min(_length(wall.replace(tzinfo=zone, fold=fold).utcoffset()) for fold in (0, 1))
 
 
 def _length(delta: dt.timedelta | None) -> int:

@@ -5,6 +5,7 @@ different values in a column, so each of those is worked out once, in Python.
 """
 
 import re
+import zoneinfo
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
@@ -13,7 +14,11 @@ import pyarrow.compute as pc
 
 from index.values.parsing.checks import all_match, any_match, strings
 
-ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+_ISO_YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+ISO = (
+    rf"^{_ISO_YEAR}-\d\d-\d\d"
+    r"([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?[0-5]\d)?)?)?$"
+)
 ZONED = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
 # What Go, .NET, MySQL and JavaScript write where there is no time.
 NO_TIME = (
@@ -54,7 +59,15 @@ _UNAMBIGUOUS = [
 _NUMERIC = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)")
 _COMPACT = re.compile(r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)")
 _DOTNET = r"^/Date\((-?\d{1,14})([+-]\d{4})?\)/$"
+_DOTTED = re.compile(r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})")  # Nobody puts the month first.
+_ZONE_NAME = re.compile(r"[A-Z][\w/+-]{1,60}")  # "localtime" and its like are files of the host.
 _HINT = re.compile(r"\d\d?[-/.]\d|\d{8}|\d.*[a-z]{3}|[a-z]{3}.*\d\d|invalid date", re.I)
+# Every date that needs no order starts like this, and little else does. The pattern is short, since
+# Arrow compiles it for each array.
+START = (
+    r"^\W*(\d{4}[-/. ]+\w+\W+\d|\d{8}[Tt]\d|Date\(|\d\d?\.\d\d?\.\d{4}|"
+    r"([A-Za-z]+\W+)?(\d\d?[A-Za-z]*\W*[A-Za-z]{3}\D*\d\d+|[A-Za-z]{3}\D*\d\d?\D+\d\d+)([T\W_]|$))"
+)
 
 
 @lru_cache(16)
@@ -72,26 +85,32 @@ def to_iso(values: pa.Array, order: str, sure: bool) -> pa.Array:
     the values are meant as dates, which admits spellings that version numbers and codes share,
     such as 10.11.12 and 20250304. A placeholder for "no time" becomes null.
     """
-    if not all_match(values, ISO.replace(r"^\d{4}", r"^[1-8]\d{3}")):
+    if not all_match(values, ISO.replace(_ISO_YEAR, r"[1-8]\d{3}")):
         values = pc.if_else(pc.match_substring_regex(values, NO_TIME), pa.NA, values)
         # The greatest time of .NET has a seventh digit, but nanoseconds end in the year 2262.
         values = pc.replace_substring_regex(values, r"^(9999-12-31.23:59:59\.9{6})9+", r"\1")
         if not all_match(values, ISO):
-            return _respelled(values, order, sure)
+            return respelled(values, order, sure)
     return values
 
 
-def _respelled(values: pa.Array, order: str, sure: bool) -> pa.Array:
-    if all_match(values, _DOTNET):
-        counts = pc.replace_substring_regex(values, _DOTNET, r"\1").cast(pa.int64())
+def respelled(values: pa.Array, order: str = "", sure: bool = False) -> pa.Array:
+    """Like `to_iso`, but placeholders are not set apart."""
+    values = values.cast(pa.string())
+    if (dotnet := pc.match_substring_regex(values, _DOTNET)).true_count:
+        counts = pc.replace_substring_regex(values.filter(dotnet), _DOTNET, r"\1").cast(pa.int64())
         naive = counts.cast(pa.timestamp("ms")).cast(pa.string())
-        return pc.replace_substring_regex(naive, "(.+)", r"\1Z")
+        iso = pc.replace_substring_regex(naive, "(.+)", r"\1Z")
+        values = pc.replace_with_mask(values, dotnet, iso)
     if any_match(values, r"^\d{8}[tT]?\d{6}"):
         compact = rf"^(\d{{4}})(\d\d)(\d\d)[tT]{'?' * sure}(\d\d)(\d\d)(\d\d)($|\D)"
         values = pc.replace_substring_regex(values, compact, r"\1-\2-\3T\4:\5:\6\7")
     before, hour, minutes, fraction, after = pc.extract_regex(values, _PARTS).flatten()
     bar, nothing = strings(["|", ""])
-    frames = pc.binary_join_element_wise(before, hour, after, bar).dictionary_encode()
+    # The offset of a zone such as Pacific/Chatham may change in the middle of an hour.
+    minute = pc.if_else(pc.match_substring(after, "/"), minutes, nothing)
+    minute = pc.utf8_slice_codeunits(minute, 1, 3)
+    frames = pc.binary_join_element_wise(before, hour, minute, after, bar).dictionary_encode()
     pairs = [_frame(text, order, sure) for text in frames.dictionary.to_pylist()]
     starts, zones = (strings([pair[i] for pair in pairs]).take(frames.indices) for i in (0, 1))
     fraction = pc.replace_substring_regex(fraction, "(.+)", r".\1")
@@ -99,11 +118,11 @@ def _respelled(values: pa.Array, order: str, sure: bool) -> pa.Array:
 
 
 def _frame(text: str, order: str, sure: bool) -> tuple[str, str]:
-    """From "date|hour|rest" to the ISO text that goes before the minutes, and the zone."""
+    """From "date|hour|minute|rest" to the ISO text that goes before the minutes, and the zone."""
     parts = " ".join(text.lower().split()).split("|") if len(text) < 100 else []
-    if len(parts) != 3:
+    if len(parts) != 4:
         return NOT_A_DATE, ""
-    before, hour, after = parts
+    before, hour, minute, after = parts
     if before.startswith("[") and after.endswith("]"):
         before, after = before[1:], after[:-1]
     weekday = _WEEKDAY.match(before)
@@ -118,6 +137,10 @@ def _frame(text: str, order: str, sure: bool) -> tuple[str, str]:
     after = _COMMENT.sub("", after).strip()
     # The standard for mail, whose dates have a comma after the weekday, gives CST one meaning.
     zone = "-06:00" if after == "cst" and weekday and weekday[1] else offset_of(after)
+    if day and zone is None:
+        name = text.rpartition("|")[2].split()[-1]
+        wall = f"{day}T{int(hour):02}:{minute or '00'}"
+        zone = _offset_in(name, wall) if name.lower() == after else None
     if day is None or zone is None:
         return NOT_A_DATE, ""
     return (f"{day}T{int(hour):02}", zone) if hour else (day, "")
@@ -132,8 +155,29 @@ def offset_of(zone: str) -> str | None:
     return None if zone else ""
 
 
+def _offset_in(name: str, wall: str) -> str | None:
+    """The ISO offset of a zone such as Europe/Paris, when its clocks show `wall`."""
+    if (zone := _zone(name)) is None:
+        return None
+    try:
+        moments = [datetime.fromisoformat(wall).replace(tzinfo=zone, fold=n) for n in (0, 1)]
+        # Where clocks change, DuckDB takes the later of the two instants.
+        return f"{max(moments, key=datetime.timestamp):%z}"
+    except (ValueError, OverflowError):
+        return None
+
+
+@lru_cache(256)
+def _zone(name: str) -> zoneinfo.ZoneInfo | None:
+    try:
+        return zoneinfo.ZoneInfo(name) if _ZONE_NAME.fullmatch(name) else None
+    except (KeyError, ValueError, OSError):
+        return None
+
+
 def _date(text: str, order: str, sure: bool) -> str | None:
     patterns = [*_UNAMBIGUOUS, _COMPACT] if sure else _UNAMBIGUOUS
+    patterns = patterns if order or sure else [*patterns, _DOTTED]
     if found := next(filter(None, (pattern.fullmatch(text) for pattern in patterns)), None):
         parts = found.groupdict()
     elif order and (found := _NUMERIC.fullmatch(text)):
