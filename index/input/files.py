@@ -30,7 +30,8 @@ class Files:
         paths: One or several files, folders, globs, `s3://` URLs or open file objects. "-" is
             standard input.
         format: "csv", "tsv", "json", "jsonl" or "parquet"; or, for logs, "lines", "combined",
-            "syslog" or "logfmt".
+            "syslog", "logfmt", "w3c", "zeek", "cri", "journal", "otlp", "alb", "s3-access",
+            "vpc-flow", "cloudfront", "cloudwatch" or "azure".
         types: A type name or an Arrow type for each column that is not to be inferred.
         null: One or several spellings of null, which then hold in text columns too.
         delimiter: The character between fields.

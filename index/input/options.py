@@ -11,8 +11,12 @@ from index.input.columns import ByName
 from index.values import parse_type
 
 # Each name that `--format` takes, and the reader that it selects.
+_LOGS = (
+    *("lines", "combined", "syslog", "logfmt", "w3c", "zeek", "cri", "journal", "otlp"),
+    *("alb", "s3-access", "vpc-flow", "cloudfront", "cloudwatch", "azure"),
+)
 FORMATS = {"csv": "csv", "tsv": "tsv", "json": "json", "jsonl": "json", "ndjson": "json"} | {
-    name: name for name in ("parquet", "lines", "combined", "syslog", "logfmt")
+    name: name for name in ("parquet", *_LOGS)
 }
 
 Known = Mapping[str, pa.DataType]

@@ -29,7 +29,7 @@ _SLOW_IMPORTS = (
     "persist.blob.s3",
     "index.api.database",
     "index.api.writer",
-    "index.cli.commands.loading",
+    "index.cli.commands.load",
     "pandas",
 )
 _RACERS = 8

@@ -2,12 +2,16 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import re
+import sys
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -25,6 +29,14 @@ _MAGIC = re.compile(
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<lz4>\x04\x22\x4d\x18)"
     rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
 )
+_UNPACKERS: dict[str | None, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zstd": partial(pa.CompressedInputStream, compression="zstd"),
+    "lz4": partial(pa.CompressedInputStream, compression="lz4"),
+}
+_MOST_LAYERS = 4
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -44,28 +56,46 @@ def blamed(name: str) -> Iterator[None]:
 
 
 class Content:
-    """A document's plain bytes, open for reading. `head` holds the first of them."""
+    """A document's plain bytes, open for reading.
+
+    `head` holds the first of them, which show the format. `read` gives those of the entry's span.
+    """
 
     def __init__(self, document: Document, packed: IO[bytes], stored: IO[bytes]) -> None:
         self.document, self.name, self._stored = document, document.name, stored
+        self.start, stop, self.first_line = document.entry.span
+        self._stop = sys.maxsize if stop is None else stop
         with blamed(self.name):
-            compression = _compression(packed)
-            self._plain = _unpacked(packed, compression)
-            self.head: bytes = self._plain.read(_HEAD_BYTES)
-        self.is_packed = compression is not None or document.member is not None
-        self._unread: bytes = self.head
+            self._plain, head = _unpacked(packed)
+        self.head: bytes = head[: self._stop]
+        self.is_packed = self._plain is not packed or document.member is not None
+        self._unread, self._at = self.head, 0
         self._all_in_head = len(self.head) < _HEAD_BYTES
 
     def drop(self, size: int) -> None:
         """Forget the first bytes of `head`. Call this before `read`."""
-        self.head = self._unread = self.head[size:]
+        self._take(size)
+        self.head = self._unread
+
+    def passed(self) -> Iterator[bytes]:
+        """Yield the bytes before `start`. Call this before `read`, which otherwise skips them."""
+        while self._at < self.start and (data := self._take(min(self.start - self._at, 1 << 20))):
+            yield data
 
     def read(self, size: int) -> bytes:
+        if self._at < self.start and not self.is_packed and self.start > len(self.head):
+            self._unread, self._at = b"", self._plain.seek(self.start)
+        deque(self.passed(), 0)
+        return self._take(size)
+
+    def _take(self, size: int) -> bytes:
+        size = min(size, self._stop - self._at)
         data, self._unread = self._unread[:size], self._unread[size:]
-        if len(data) == size or self._all_in_head:
-            return data
-        with blamed(self.name):
-            return data + bytes(self._plain.read(size - len(data)))
+        if len(data) < size and not self._all_in_head:
+            with blamed(self.name):
+                data += bytes(self._plain.read(size - len(data)))
+        self._at += len(data)
+        return data
 
     def position(self) -> int:
         """How much of the stored file has been read."""
@@ -116,17 +146,32 @@ def _compression(packed: IO[bytes]) -> str | None:
     return found.lastgroup if found else None
 
 
-def _unpacked(packed: IO[bytes], compression: str | None) -> Any:
-    match compression:
-        case "gzip":
-            return gzip.open(packed)
-        case "bz2":
-            return bz2.open(packed)
-        case "xz":
-            return lzma.open(packed)
-        case "zstd" | "lz4":
-            return pa.CompressedInputStream(packed, compression)
-    return packed
+def _unpacked(stream: Any) -> tuple[Any, bytes]:
+    """The plain bytes as a stream, and the first of them, which have been read from it.
+
+    Firehose compresses again what CloudWatch has compressed, so there may be several layers.
+    """
+    head = bytes(stream.read(_HEAD_BYTES))
+    for _ in range(_MOST_LAYERS):
+        found = _MAGIC.match(head)
+        if (unpack := _UNPACKERS.get(found.lastgroup if found else None)) is None:
+            break
+        stream = unpack(io.BufferedReader(_Rewound(head, stream)))
+        head = bytes(stream.read(_HEAD_BYTES))
+    return stream, head
+
+
+class _Rewound(io.RawIOBase):
+    """A stream, with the bytes that were read from it put back."""
+
+    def __init__(self, head: bytes, rest: Any) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._head.readinto(buffer) or self._rest.readinto(buffer))
 
 
 def _members(archive: zipfile.ZipFile, name: str, notes: Notes) -> list[str | None]:

@@ -27,6 +27,14 @@ class FileRef(NamedTuple):
     stamp: str  # The time of the last change, or the ETag.
 
 
+class Span(NamedTuple):
+    """Which of a file's plain bytes to read. Each end lies between two records."""
+
+    start: int = 0
+    stop: int | None = None
+    first_line: int = 1  # The number of the line at `start`.
+
+
 class InputFile(NamedTuple):
     """One input file, and how to get at its bytes."""
 
@@ -37,6 +45,7 @@ class InputFile(NamedTuple):
     bucket: Any = None
     data: bytes | None = None  # The bytes, if they are in memory.
     stream: Any = None  # A file object, or the path of a pipe, that has yet to be read.
+    span: Span = Span()
 
 
 class Document(NamedTuple):
