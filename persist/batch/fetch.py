@@ -1,18 +1,25 @@
 """Reading the indexes and blocks of parts through the cache, with parallel ranged GETs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from persist.batch.cache import Cache
 from persist.batch.format import Block, BlockIndex, damaged
-from persist.batch.traffic import TRAFFIC
-from persist.blob import Backend
+from persist.batch.traffic import TRAFFIC, Traffic
+from persist.blob.backend import Backend, Span
 from persist.errors import PersistError
 from persist.limits import Limits
-from persist.runtime import gather
 from persist.state.meta import Part
 
 Wanted = tuple[Part, Sequence[int]]
 """A part, and the rising numbers of some of its blocks."""
+
+
+class _Range(NamedTuple):
+    part: Part
+    start: int
+    stop: int
+    whole: bytes | None  # All of the part's bytes, if they are in memory.
 
 
 class Fetcher:
@@ -26,64 +33,60 @@ class Fetcher:
 
     def index(self, part: Part) -> BlockIndex:
         index: BlockIndex | None = self._cache.get(part.key)
-        if index is None:
-            if part.inline is not None or part.size <= self.limits.whole_bytes:
-                whole = self.read(part, 0, part.size)
-                index = BlockIndex(part, whole[part.index_offset :], whole)
-            else:
-                index = BlockIndex(part, self.read(part, part.index_offset, part.size))
-            self._cache.put(part.key, index)
-        return index
+        return index or self._indexes([part])[part.key]
 
     def block(self, part: Part, number: int) -> Block:
         block: Block | None = self._cache.get((part.key, number))
         if block is None:
             index = self.index(part)
-            data = self._bytes(part, range(number, number + 1))
+            data = self._bytes(part, index, range(number, number + 1))
             block = Block(part, data, index.checksums[number])
             self._cache.put((part.key, number), block)
         return block
 
     def load_indexes(self, parts: Iterable[Part]) -> None:
-        """Bring indexes into the cache, all at once."""
-        absent = [p for p in parts if p.inline is None and self._cache.get(p.key) is None]
-        gather(self.index, absent, self._blob.concurrency)
+        """Bring indexes into the cache, in one wave."""
+        self._indexes(part for part in parts if part.inline is None)
 
     def blocks(self, wanted: Sequence[Wanted], keep: bool = True) -> list[Iterator[Block]]:
-        """Request all the blocks at once, and return an iterator over those of each part.
+        """Request all the blocks in one wave, and return an iterator over those of each part.
 
-        A block is decompressed when its iterator reaches it. With `keep`, it is then cached.
+        Indexes that are not cached take a wave before that. A block is decompressed when its
+        iterator reaches it. With `keep`, it is then cached.
         """
-        held: dict[tuple[str, int], Block | memoryview] = {}
-        requests = []
-        for part, numbers in wanted:
-            absent = []
-            for number in numbers:
-                if (block := self._cache.get((part.key, number))) is None:
-                    absent.append(number)
-                else:
-                    held[part.key, number] = block
-            requests += [
-                (part, span) for span in self._spans(part, absent, self.limits.request_bytes)
-            ]
-        replies = gather(lambda request: self._bytes(*request), requests, self._blob.concurrency)
-        for (part, span), reply in zip(requests, replies, strict=True):
-            offsets, data = self.index(part).offsets, memoryview(reply)
-            base = offsets[span.start]
+        held: list[dict[int, Block | memoryview | None]] = [
+            {number: self._cache.get((part.key, number)) for number in numbers}
+            for part, numbers in wanted
+        ]
+        lacking = [
+            (part, own, absent)
+            for (part, _), own in zip(wanted, held, strict=True)
+            if (absent := [number for number, block in own.items() if block is None])
+        ]
+        indexes = self._indexes(part for part, _, _ in lacking)
+        spans = [
+            (part, indexes[part.key], span, own)
+            for part, own, absent in lacking
+            for span in self._spans(indexes[part.key], absent, self.limits.request_bytes)
+        ]
+        replies = self._read_all([_range_of(part, index, span) for part, index, span, _ in spans])
+        for (_, index, span, own), reply in zip(spans, replies, strict=True):
+            offsets, data, base = index.offsets, memoryview(reply), index.offsets[span.start]
             for number in span:
-                own = data[offsets[number] - base : offsets[number + 1] - base]
-                held.setdefault((part.key, number), own)
+                if own.get(number, b"") is None:
+                    own[number] = data[offsets[number] - base : offsets[number + 1] - base]
 
-        def decoded(part: Part, numbers: Sequence[int]) -> Iterator[Block]:
-            for number in numbers:
-                block = held.pop((part.key, number))
+        def decoded(part: Part, own: dict[int, Block | memoryview | None]) -> Iterator[Block]:
+            for number in list(own):
+                block = own.pop(number)
                 if isinstance(block, memoryview):
-                    block = Block(part, block, self.index(part).checksums[number])
+                    block = Block(part, block, indexes[part.key].checksums[number])
                     if keep:
                         self._cache.put((part.key, number), block)
+                assert block is not None
                 yield block
 
-        return [decoded(part, numbers) for part, numbers in wanted]
+        return [decoded(part, own) for (part, _), own in zip(wanted, held, strict=True)]
 
     def load_blocks(self, wanted: Sequence[Wanted]) -> None:
         """Bring blocks into the cache, all at once."""
@@ -99,7 +102,7 @@ class Fetcher:
         falling = len(numbers) > 1 and numbers[0] > numbers[1]
         rising = numbers[::-1] if falling else numbers
         index, wanted = self.index(part), set(numbers)
-        spans = list(self._spans(part, rising, min(group_bytes, self.limits.request_bytes)))
+        spans = list(self._spans(index, rising, min(group_bytes, self.limits.request_bytes)))
         for span in reversed(spans) if falling else spans:
             base, data = index.offsets[span.start], None
             group: list[Block] = []
@@ -107,7 +110,7 @@ class Fetcher:
             for number in filter(wanted.__contains__, reversed(span) if falling else span):
                 block = self._cache.get((part.key, number))
                 if block is None:
-                    data = self._bytes(part, span) if data is None else data
+                    data = self._bytes(part, index, span) if data is None else data
                     own = data[index.offsets[number] - base : index.offsets[number + 1] - base]
                     block = Block(part, own, index.checksums[number])
                 group.append(block)
@@ -120,29 +123,56 @@ class Fetcher:
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
         """Return a range of a part's bytes, without checking any checksum."""
-        if part.inline is not None:
-            return part.inline[start:stop]
-        if (traffic := TRAFFIC.get()) is not None:
-            traffic.check_allowed()
-        data = self._blob.get(part.key, start, stop)
-        if data is None:
-            raise self._missing(part.key)
-        if traffic is not None:
+        return self._read_all([_Range(part, start, stop, part.inline)])[0]
+
+    def _indexes(self, parts: Iterable[Part]) -> dict[str, BlockIndex]:
+        """Return indexes by their parts' keys. The cache may be too small to keep them all."""
+        found: dict[str, BlockIndex] = {}
+        absent: dict[str, _Range] = {}
+        for part in parts:
+            if (index := self._cache.get(part.key)) is not None:
+                found[part.key] = index
+            else:
+                whole = part.inline is not None or part.size <= self.limits.whole_bytes
+                start = 0 if whole else part.index_offset
+                absent[part.key] = _Range(part, start, part.size, part.inline)
+        ranges = list(absent.values())
+        for (part, start, _, _), data in zip(ranges, self._read_all(ranges), strict=True):
+            index = BlockIndex(part, data[part.index_offset - start :], None if start else data)
+            self._cache.put(part.key, found.setdefault(part.key, index))
+        return found
+
+    def _read_all(self, ranges: Sequence[_Range]) -> list[bytes]:
+        requests = [each for each in ranges if each.whole is None]
+        replies = iter(self._request(requests) if requests else ())
+        return [next(replies) if r.whole is None else r.whole[r.start : r.stop] for r in ranges]
+
+    def _request(self, ranges: Sequence[_Range]) -> list[bytes]:
+        traffic = TRAFFIC.get() or Traffic()
+        traffic.check_allowed()
+        spans = [Span(part.key, start, stop) for part, start, stop, _ in ranges]
+        if len(spans) == 1 and traffic.check is None:
+            replies: Sequence[bytes | None] = [self._blob.get(*spans[0])]
+        else:
+            replies = self._blob.get_many(spans, traffic.check or (lambda: None))
+        found = []
+        for (part, start, stop, _), data in zip(ranges, replies, strict=True):
+            if data is None:
+                raise self._missing(part.key)
             traffic.sizes.append(len(data))
-        if len(data) < min(stop, part.size) - start:
-            raise damaged(part, f"it is shorter than its {part.size} bytes")
-        return data
+            if len(data) < min(stop, part.size) - start:
+                raise damaged(part, f"it is shorter than its {part.size} bytes")
+            found.append(data)
+        return found
 
-    def _bytes(self, part: Part, numbers: range) -> bytes:
-        index = self.index(part)
-        start, stop = index.offsets[numbers.start], index.offsets[numbers.stop]
-        return self.read(part, start, stop) if index.whole is None else index.whole[start:stop]
+    def _bytes(self, part: Part, index: BlockIndex, numbers: range) -> bytes:
+        return self._read_all([_range_of(part, index, numbers)])[0]
 
-    def _spans(self, part: Part, numbers: Sequence[int], limit: int) -> Iterator[range]:
+    def _spans(self, index: BlockIndex, numbers: Sequence[int], limit: int) -> Iterator[range]:
         """Group rising block numbers into the spans that one request each will read."""
         if not numbers:
             return
-        offsets, gap = self.index(part).offsets, self.limits.gap_bytes if self.remote else 0
+        offsets, gap = index.offsets, self.limits.gap_bytes if self.remote else 0
         first = last = numbers[0]
         for number in numbers[1:]:
             far = offsets[number] - offsets[last + 1] > gap
@@ -151,3 +181,7 @@ class Fetcher:
                 first = number
             last = number
         yield range(first, last + 1)
+
+
+def _range_of(part: Part, index: BlockIndex, numbers: range) -> _Range:
+    return _Range(part, index.offsets[numbers.start], index.offsets[numbers.stop], index.whole)

@@ -1,5 +1,6 @@
-"""Counting, or forbidding, the reads that one piece of work sends to storage."""
+"""Counting, forbidding or cancelling the reads that one piece of work sends to storage."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Self
 
@@ -11,13 +12,15 @@ class NotCachedError(Exception):
 class Traffic:
     """The reads of parts made in a `with` block, by this thread and by tasks given its context.
 
-    With `allowed=False`, any such read raises `NotCachedError` instead.
+    With `allowed=False`, any such read raises `NotCachedError` instead. `check` ends the work by
+    raising. It is called before each request, on any thread, and every few hundredths of a second
+    during a wait for remote storage.
     """
 
-    __slots__ = ("_allowed", "_token", "sizes")
+    __slots__ = ("_allowed", "_token", "check", "sizes")
 
-    def __init__(self, allowed: bool = True) -> None:
-        self._allowed = allowed
+    def __init__(self, allowed: bool = True, check: Callable[[], None] | None = None) -> None:
+        self._allowed, self.check = allowed, check
         self.sizes: list[int] = []  # The bytes of each reply.
 
     def check_allowed(self) -> None:

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from persist.blob.deadline import DEFAULT_TIMEOUT, shared_deadline
 from persist.blob.protocol import Blob
+from persist.blob.wave import Check, wave
 from persist.errors import PersistError, StorageError
 
 
 class NotDurableError(StorageError):
     """The write could not be synced. It can be read back now, but a power cut may undo it."""
+
+
+class Span(NamedTuple):
+    """The bytes `[start, stop)` of an object."""
+
+    key: str
+    start: int
+    stop: int
 
 
 class Backend(Blob):
@@ -26,6 +35,19 @@ class Backend(Blob):
     def deadline(self) -> AbstractContextManager[None]:
         """Return a `with` block whose calls share one `timeout`. Only S3 requests heed it."""
         return shared_deadline(self.timeout)
+
+    def get_many(self, spans: Sequence[Span], check: Check) -> Sequence[bytes | None]:
+        """Do `get` for each span, in one round trip as far as `concurrency` allows.
+
+        `check` is called before each request, on any thread, and during a wait for remote storage.
+        """
+        if self.concurrency > 1:
+            return wave(lambda span: self.get(*span), spans, self.concurrency, check)
+        found = []
+        for span in spans:
+            check()
+            found.append(self.get(*span))
+        return found
 
     def probe(self) -> None:
         """Raise `StorageError` if the storage cannot hold a store."""

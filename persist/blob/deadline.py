@@ -91,6 +91,13 @@ class _Workers:
 
     def start(self, work: Callable[[], None], then: Callable[[], None]) -> None:
         """Call `work` on another thread, and `then` once that thread is free again."""
+        try:
+            self._free().put((work, then))
+        except RuntimeError:  # No thread can start, as when the interpreter is shutting down.
+            work()
+            then()
+
+    def _free(self) -> _Inbox:
         if sys.is_finalizing():
             raise RuntimeError("the interpreter has stopped its threads")
         try:
@@ -99,7 +106,7 @@ class _Workers:
             inbox = SimpleQueue()
             # A daemon thread, because one that hangs must not keep the process from exiting.
             threading.Thread(None, self._serve, "persist-request", (inbox,), daemon=True).start()
-        inbox.put((work, then))
+        return inbox
 
     def _serve(self, inbox: _Inbox) -> None:
         while True:
@@ -110,7 +117,7 @@ class _Workers:
             then()
 
 
-_workers = _Workers()
+workers = _Workers()
 
 
 class Attempt:
@@ -143,11 +150,7 @@ class Attempt:
             except BaseException as error:
                 errors.append(error)
 
-        try:
-            _workers.start(partial(contextvars.copy_context().run, work), running.release)
-        except RuntimeError:  # No thread can start, as when the interpreter is shutting down.
-            work()
-            running.release()
+        workers.start(partial(contextvars.copy_context().run, work), running.release)
         while not running.acquire(timeout=max(self._ends - time.monotonic(), 0)):
             if time.monotonic() >= self._ends:
                 raise AbandonedError

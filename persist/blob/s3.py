@@ -5,32 +5,34 @@ import io
 import logging
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from persist.blob.backend import Backend
+from persist.blob.backend import Backend, Span
 from persist.blob.bucket import PROGRESS_BYTES, Bucket
 from persist.blob.deadline import Attempt
-from persist.blob.s3_client import CONCURRENCY, adds_checksums, content_md5
+from persist.blob.s3_client import adds_checksums, content_md5
 from persist.blob.s3_failures import Failure
+from persist.blob.wave import Check, wave
 from persist.errors import PersistError, StorageError
 
 _DELETES_PER_REQUEST = 1000
+# A burst reads its replies in turn, so each must fit in its socket's buffer while it waits.
+_BURST_BYTES = 128 * 1024
+_BURST_SHARE_OF_TIMEOUT = 1 / 20
 _log = logging.getLogger("persist.blob")
 
 
 class S3Blob(Backend):
     """A `Blob` on S3 or a compatible server."""
 
-    concurrency = CONCURRENCY
-
     def __init__(self, bucket: Bucket, prefix: str = "") -> None:
         prefix = prefix.strip("/")
         self.bucket = bucket
         self.prefix = prefix + "/" if prefix else ""
-        self.timeout = bucket.sender.timeout
+        self.timeout, self.concurrency = bucket.sender.timeout, bucket.sender.concurrency
         self._sender = bucket.sender
         self._quotes_etags = True  # Whether If-Match takes an ETag in quotes, as HTTP says.
 
@@ -60,6 +62,29 @@ class S3Blob(Backend):
     def get(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         found = self.bucket.find(self.prefix + key, start, stop)
         return None if found is None else found[0]
+
+    def get_many(self, spans: Sequence[Span], check: Check) -> Sequence[bytes | None]:
+        small = [span for span in spans if 0 < span.stop - span.start <= _BURST_BYTES]
+        if len(small) < 2 or (bursts := self._sender.bursts()) is None:
+            return super().get_many(spans, check)
+
+        def in_a_burst() -> dict[Span, bytes | None]:
+            own = {span._replace(key=self.prefix + span.key): span for span in small}
+            patience = self.timeout * _BURST_SHARE_OF_TIMEOUT
+            got = bursts.get(self.bucket.name, [*own], patience, check)
+            return {own[span]: data for span, data in got.items()}
+
+        def alone(span: Span) -> dict[Span, bytes | None]:
+            return {span: self.get(*span)}
+
+        found: dict[Span, bytes | None] = {}
+        calls: list[Callable[[], dict[Span, bytes | None]]]
+        calls = [in_a_burst, *(partial(alone, span) for span in set(spans).difference(small))]
+        while calls:
+            for some in wave(lambda call: call(), calls, self.concurrency, check):
+                found |= some
+            calls = [partial(alone, span) for span in small if span not in found]
+        return [found[span] for span in spans]
 
     def put_if_absent(self, key: str, data: bytes) -> bool:
         return self._put(key, data, IfNoneMatch="*") is None

@@ -14,9 +14,11 @@ import botocore.session
 from botocore import UNSIGNED
 from botocore.config import Config
 
+from persist.blob.s3_burst import Bursts
+from persist.blob.wave import widest
 from persist.forking import reset_on_fork
 
-CONCURRENCY = 32
+_NARROWEST = 32
 _SMALL_PUT = 8 << 20
 _KEPT_CLIENTS = 8
 _CONFIG_FILES = {
@@ -85,7 +87,7 @@ def _build_client(signed: bool, socket_timeout: float) -> Any:
         # urllib3 also applies the connect time-out while it sends a body, so it cannot be short.
         connect_timeout=socket_timeout,
         read_timeout=socket_timeout,
-        max_pool_connections=4 * CONCURRENCY,  # Several stores and loads may share the client.
+        max_pool_connections=widest() + _NARROWEST,  # Commits and loads share it.
         tcp_keepalive=True,
         # Several S3-compatible servers reject or mangle botocore's default trailing checksums.
         request_checksum_calculation="when_required",
@@ -95,7 +97,28 @@ def _build_client(signed: bool, socket_timeout: float) -> Any:
     client = session.client("s3", config=config)
     client.meta.events.register("before-send.s3.PutObject", _send_small_bodies_at_once)
     client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+    with suppress(AttributeError, KeyError):  # These two only save time.
+        _load_certificates_once(client)
+        if signed:
+            client.bursts = Bursts(client, core.get_credentials())
     return client
+
+
+def _load_certificates_once(client: Any) -> None:
+    """urllib3 reads all the trusted certificates for each connection, which takes 20 ms or more."""
+    http = client._endpoint.http_session
+    context = http._manager.connection_pool_kw["ssl_context"]
+    context.load_verify_locations = cache(context.load_verify_locations)
+    http._get_ssl_context = lambda: context  # For connections through a proxy.
+
+
+def concurrency_of(client: Any) -> int:
+    """Return how many requests to send at once through a caller's client, or the shared one."""
+    if client is None:
+        return widest()
+    with suppress(AttributeError, TypeError):
+        return int(max(_NARROWEST, client.meta.config.max_pool_connections))
+    return _NARROWEST
 
 
 def adds_checksums(client: Any) -> bool:

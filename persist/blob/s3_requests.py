@@ -10,7 +10,13 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from persist.blob.deadline import Attempt, deadline_in
-from persist.blob.s3_client import detach_from_parent, retries_by_itself, shared_clients
+from persist.blob.s3_burst import Bursts
+from persist.blob.s3_client import (
+    concurrency_of,
+    detach_from_parent,
+    retries_by_itself,
+    shared_clients,
+)
 from persist.blob.s3_failures import (
     PUBLIC_VARIABLE,
     REQUESTER_PAYS_VARIABLE,
@@ -52,6 +58,7 @@ class Sender:
     def __init__(self, bucket: str, client: Any, timeout: float, backoff: Backoff | None) -> None:
         self.timeout, self.backoff = timeout, backoff or Backoff()
         self.has_callers_client = client is not None
+        self.concurrency = concurrency_of(client)
         self.address = {"Bucket": bucket}  # The parameters that every request takes.
         if _is_named_in(REQUESTER_PAYS_VARIABLE, bucket):
             self.address["RequestPayer"] = "requester"
@@ -65,6 +72,13 @@ class Sender:
             self._inherited = True
         else:
             self._client = None
+
+    def bursts(self) -> Bursts | None:
+        """Return what sends bursts of reads, once the shared client has read from the bucket."""
+        if self.has_callers_client:
+            return None
+        bursts: Bursts | None = getattr(self._client, "bursts", None)
+        return bursts if bursts and bursts.reaches(self._bucket) else None
 
     def call(self, verb: str, key: str, request: Request[T], *, writes: bool = False) -> T:
         """Return the request's result, or raise an error that says "cannot `verb` `key`"."""

@@ -16,6 +16,8 @@ from persist.runtime import gather
 from persist.state.commands import RaiseFloor, parts_added
 from persist.state.meta import BlobMeta, Part, check_retained, parts_of
 
+_STATES_AT_ONCE = 32
+
 _log = logging.getLogger("persist")
 
 
@@ -123,7 +125,7 @@ class _Sweep:
         """Yield, a few at a time, all the parts that readable versions name."""
         yield parts_of(self._latest)
         yield parts_of(oldest := self._state(self._oldest))
-        width = self._blob.concurrency
+        width = min(self._blob.concurrency, _STATES_AT_ONCE)
         for start in range(0, len(self._pinned), width):
             states = gather(self._state, self._pinned[start : start + width], width)
             yield (part for state in states for part in parts_of(state))

@@ -98,7 +98,7 @@ class Proxy(S3Server):
 
 class _Server(ThreadingTCPServer):
     daemon_threads = True
-    request_queue_size = 256
+    request_queue_size = 1024
     proxy: Proxy
     connections: set[socket.socket]
 
