@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sized
 from typing import Generic, TypeVar
 
+import pyarrow as pa
+
 from index.errors import InputError
 
 T = TypeVar("T")
@@ -25,10 +27,14 @@ class ByName(Generic[T]):
         return None if found is None else self.entries[found]
 
 
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
 def check_width(names: Sized, limit: int, place: str) -> None:
     if len(names) > limit:
         raise InputError(
             f"{place} has more than {limit:,} different columns. If its keys are data, such as "
-            "ids, put them inside one object, which is then stored as JSON text. "
+            "ids, put them inside one object. "
             "--format lines keeps each line whole"
         )

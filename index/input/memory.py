@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from index.errors import InputError
+from index.input.columns import no_rows
 from index.input.options import Settings
 
 
@@ -50,10 +51,6 @@ def _batches(data: object, settings: Settings) -> Iterable[pa.RecordBatch]:
     if is_tabular(first):
         return chain.from_iterable(map(_stream, items))
     return read_rows(items, settings)
-
-
-def no_rows(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 def peek(items: Iterable[Any]) -> tuple[Any, Iterable[Any]]:

@@ -105,8 +105,7 @@ class _Surveyor:
             if self._report and self._current:
                 self._report(self._bytes_before + self._current.position())
             self._room -= sum(column.nbytes for column in cells.columns.values())
-            # Drop `place`, which would keep the rows' text in memory.
-            parsed.append(replace(cells, place=str, shapes={}))
+            parsed.append(cells.kept())
             if self._room < 0:
                 parsed.clear()
         if self._room >= 0:

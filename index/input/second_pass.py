@@ -59,6 +59,8 @@ class TextPiece(Piece):
         for name in self._twins or ([] if arrays else list(self.readings)[:1]):
             arrays.setdefault(name, pa.nulls(cells.rows, self.readings[name].type))
         batch = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
+        if cells.style.time in arrays:
+            batch = batch.replace_schema_metadata({"time": cells.style.time})
         return self._with_constants(batch, cells.origins)
 
     def _column(self, column: pa.DictionaryArray, reading: Reading) -> pa.Array:

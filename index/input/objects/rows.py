@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from index.errors import InputError
-from index.input.columns import ByName, check_width
-from index.input.memory import no_rows
+from index.input.columns import ByName, check_width, no_rows
 from index.input.objects.building import as_text, build
 from index.input.objects.flattening import flattened
 from index.input.objects.plain import PLAIN, fields_of, plain

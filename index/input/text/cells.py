@@ -26,6 +26,7 @@ class Style:
     quoted: frozenset[str] = frozenset()  # The columns whose numbers are in quotes.
     all_quoted: bool = False
     types: dict[str, pa.DataType] = field(default_factory=dict)  # Those that the format fixes.
+    time: str | None = None  # The column that holds the event's time, if the format says.
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Cells:
     place: Callable[[int], str]  # Gives a row's file and line. It is slow, and is for messages.
     origins: NDArray[np.int32] | None = None  # Each row's document, counted from 0. None for 0.
     shapes: dict[str, Shape] = field(default_factory=dict)  # What JSON says that the values are.
+
+    def kept(self) -> "Cells":
+        """These cells for the second pass. `place` would keep the rows' text in memory."""
+        return replace(self, place=str, shapes={})
 
     def filter(self, keep: NDArray[np.bool_]) -> "Cells":
         """These cells without some rows, and without the values that only those rows had."""
