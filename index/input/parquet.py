@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from index.errors import InputError
-from index.input.memory import no_rows
+from index.input.columns import no_rows
 from index.input.options import InputLimits
 from index.input.origins.contents import blamed, reopen
 from index.input.origins.fetching import open_stored
