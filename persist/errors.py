@@ -41,11 +41,12 @@ class StorageError(PersistError):
     """The storage failed, or cannot hold a store.
 
     A `Blob` sets `unapplied` when it is certain that the failed write did not and will not land.
+    `refused` means that the storage works, and will not serve this one request.
     """
 
-    def __init__(self, message: str, unapplied: bool = False) -> None:
+    def __init__(self, message: str, unapplied: bool = False, *, refused: bool = False) -> None:
         super().__init__(message)
-        self.unapplied = unapplied
+        self.unapplied, self.refused = unapplied, refused
 
 
 class DestroyedError(RejectedError, NotFoundError):

@@ -52,6 +52,10 @@ class Backend(Blob):
     def probe(self) -> None:
         """Raise `StorageError` if the storage cannot hold a store."""
 
+    def keeps_deleted(self) -> bool:
+        """Say whether replies so far have shown that `delete` only hides an object."""
+        return False
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise StorageError(
             f"{self} cannot be sent to another process. Use a folder, or an s3:// location "

@@ -43,6 +43,7 @@ class Bucket:
             raise StorageError("the location names no bucket. Write s3://bucket/prefix")
         self.name = name
         self.is_directory_bucket = name.endswith(("--x-s3", "--xa-s3"))  # AWS reserves these.
+        self.is_versioned = False  # Until a reply shows it.
         self.sender = Sender(name, client, choose_timeout(timeout), backoff)
 
     def __str__(self) -> str:
@@ -71,6 +72,15 @@ class Bucket:
             NotFoundError: The bucket does not exist.
             StorageError: The server refused, or kept failing.
         """
+        return (found[:3] for found in self.objects(prefix, after))
+
+    def objects(self, prefix: str = "", after: str = "") -> Iterator[tuple[str, int, str, float]]:
+        """Do as `list` does, and also give each object's time of change, in seconds since 1970.
+
+        Args:
+            prefix: Any start of a key.
+            after: Only keys that sort past this one are listed.
+        """
         where = {**self.sender.address, "Prefix": prefix}
         position = {"StartAfter": after} if after else {}
         if self.is_directory_bucket:
@@ -81,7 +91,8 @@ class Bucket:
             for item in page.get("Contents", ()):
                 key = item["Key"]
                 if key.startswith(prefix) and key > after and not key.endswith(("/", "_$folder$")):
-                    yield key, item["Size"], _bare(item.get("ETag", ""))
+                    changed = item["LastModified"].timestamp() if "LastModified" in item else 0.0
+                    yield key, item["Size"], _bare(item.get("ETag", "")), changed
             if not page.get("IsTruncated"):
                 return
             if not page.get("NextContinuationToken"):
@@ -117,7 +128,8 @@ class Bucket:
         # Comparing here works on every server, whereas they disagree on how to spell If-Match.
         if etag and _bare(current) != _bare(etag):
             raise StorageError(
-                f"{self}/{key} changed while it was being read. Try again once it is complete"
+                f"{self}/{key} changed while it was being read. Try again once it is complete",
+                refused=True,
             )
         return data
 
@@ -133,6 +145,8 @@ class Bucket:
         def read(client: Any, attempt: Attempt) -> tuple[bytes, str]:
             reply = client.get_object(**where)
             body = _download(reply, attempt)
+            if reply.get("VersionId", "null") != "null":
+                self.is_versioned = True
             # A server may ignore the range and send everything.
             skip = 0 if reply.get("ContentRange") else start
             end = None if stop is None else skip + max(stop - start, 0)

@@ -147,6 +147,9 @@ class FolderBlob(Backend):
         """
         if folder in self._durable_folders:
             return
+        # A new store is closed to others, as what goes into it may have been. Only its own folder
+        # is, so that one `chmod` shares it.
+        os.makedirs(self.path, 0o700, exist_ok=True)
         os.makedirs(folder, exist_ok=True)
         child = folder
         while not os.path.ismount(child):

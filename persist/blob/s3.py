@@ -59,6 +59,9 @@ class S3Blob(Backend):
             with suppress(PersistError):
                 self.delete([key])
 
+    def keeps_deleted(self) -> bool:
+        return self.bucket.is_versioned
+
     def get(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         found = self.bucket.find(self.prefix + key, start, stop)
         return None if found is None else found[0]
@@ -123,6 +126,8 @@ class S3Blob(Backend):
         for first in range(0, len(keys), _DELETES_PER_REQUEST):
             request = partial(self._delete_objects, keys[first : first + _DELETES_PER_REQUEST])
             reply = self._sender.call("delete from", self.prefix, request, writes=True)
+            if any(deleted.get("DeleteMarker") for deleted in reply.get("Deleted", ())):
+                self.bucket.is_versioned = True
             for error in reply.get("Errors", ()):
                 if error.get("Code") != "NoSuchKey":
                     reason = f"{error.get('Code')}: {error.get('Message')}"
@@ -130,7 +135,7 @@ class S3Blob(Backend):
         return failures
 
     def _delete_objects(self, keys: Sequence[str], client: Any, _: Attempt) -> Any:
-        doomed = {"Objects": [{"Key": self.prefix + key} for key in keys], "Quiet": True}
+        doomed = {"Objects": [{"Key": self.prefix + key} for key in keys], "Quiet": False}
         return client.delete_objects(**self._sender.address, Delete=doomed)
 
     def _replace(self, key: str, data: bytes, etag: str, quoted: bool) -> Failure | None:

@@ -13,13 +13,8 @@ PUBLIC_VARIABLE = "BITSTRATA_PUBLIC_BUCKETS"
 REQUESTER_PAYS_VARIABLE = "BITSTRATA_REQUESTER_PAYS_BUCKETS"
 
 _THROTTLES = {"SlowDown", "Throttling", "ThrottlingException", "RequestLimitExceeded"}
-_BAD_CREDENTIALS = {
-    "ExpiredToken",
-    "InvalidAccessKeyId",
-    "InvalidToken",
-    "SignatureDoesNotMatch",
-    "TokenRefreshRequired",
-}
+_EXPIRED = {"ExpiredToken", "TokenRefreshRequired"}
+_BAD_CREDENTIALS = {*_EXPIRED, "InvalidAccessKeyId", "InvalidToken", "SignatureDoesNotMatch"}
 _WRONG_REGION = {"AuthorizationHeaderMalformed", "PermanentRedirect"}
 _MISCONFIGURED = (boto.PartialCredentialsError, boto.ProfileNotFound, boto.SSOError)
 _FAILED_FETCH = (
@@ -71,6 +66,11 @@ class Failure:
     status: int = 0
     code: str = ""
     needs_new_credentials: bool = False
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether the credentials were good once, so that new ones are likely to work."""
+        return self.code in _EXPIRED
 
 
 def diagnose(error: Exception, *, client_retries: bool, signed: bool) -> Failure:

@@ -98,7 +98,7 @@ class Sender:
         """Like `call`, but a refusal whose status or code is in `answers` is returned."""
         action = f"{verb} s3://{self._bucket}/{key}"
         deadline = deadline_in(self.timeout)
-        in_doubt, attempts = False, 0
+        in_doubt, renewed, attempts = False, False, 0
         while True:
             attempts += 1
             attempt = Attempt(deadline, self.timeout)
@@ -112,6 +112,8 @@ class Sender:
                 if failure.status in answers or failure.code in answers:
                     return replace(failure, may_have_landed=in_doubt)
                 pause = self.backoff.pause(failure.retry, attempts)
+                if failure.has_expired and not (renewed or self.has_callers_client):
+                    pause, renewed = 0, True  # The next client fetches new credentials.
                 # Do not retry just before the deadline. An attempt that is cut off would turn a
                 # certain failure into an unknown outcome.
                 if pause is None or time.monotonic() + pause + self.timeout / 20 > deadline:
@@ -155,7 +157,12 @@ class Sender:
                 f"the bucket {self._bucket!r} does not exist. Check its name, or create it first"
             )
         tries = f" in {attempts} attempts" if attempts > 1 else ""
-        return StorageError(f"cannot {action}{tries}: {failure.cause}", unapplied=not in_doubt)
+        refused = failure.status in (400, 403) and not failure.needs_new_credentials
+        return StorageError(
+            f"cannot {action}{tries}: {failure.cause}",
+            unapplied=not in_doubt,
+            refused=refused and failure.retry is Retry.NEVER,
+        )
 
 
 def _is_named_in(variable: str, bucket: str) -> bool:

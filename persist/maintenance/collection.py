@@ -1,7 +1,7 @@
 """`gc`: raising the floor, and deleting what no readable version names."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -17,19 +17,38 @@ from persist.state.commands import RaiseFloor, parts_added
 from persist.state.meta import BlobMeta, Part, check_retained, parts_of
 
 _STATES_AT_ONCE = 32
+_VERSIONING = (
+    "The bucket has versioning, so hidden objects keep their bytes, erased data included, until a "
+    "lifecycle rule expires noncurrent versions (NoncurrentVersionExpiration)."
+)
 
 _log = logging.getLogger("persist")
 
 
 @dataclass(frozen=True, slots=True)
 class GcReport:
-    """What `gc` did or, in a dry run, would do. `failed` gives the reason for each key left."""
+    """What `gc` did or, in a dry run, would do. `failed` gives the reason for each key left.
+
+    A bucket with versioning keeps what is deleted. There, objects count as `hidden` and not as
+    `deleted`, no bytes are freed, and `note` says what removes them.
+    """
 
     floor: int
     deleted: int
     freed_bytes: int
     failed: dict[str, str]
     dry_run: bool
+    hidden: int = 0
+    hidden_bytes: int = 0
+    note: str | None = None
+
+
+def _report(
+    engine: Engine, floor: int, sizes: Collection[int], failed: dict[str, str], dry_run: bool
+) -> GcReport:
+    if sizes and engine.blob.keeps_deleted():
+        return GcReport(floor, 0, 0, failed, dry_run, len(sizes), sum(sizes), _VERSIONING)
+    return GcReport(floor, len(sizes), sum(sizes), failed, dry_run)
 
 
 def collect(engine: Engine, retention: timedelta, dry_run: bool) -> GcReport:
@@ -53,7 +72,7 @@ def _estimate(engine: Engine, retention: timedelta) -> GcReport:
     latest = engine.refresh()
     floor = _choose_floor(engine, retention, latest) if retention else latest.seqno + 1
     garbage = _Sweep(engine, latest, floor).garbage()
-    return GcReport(floor, len(garbage), sum(garbage.values()), {}, True)
+    return _report(engine, floor, garbage.values(), {}, True)
 
 
 def _collect(engine: Engine, retention: timedelta) -> GcReport:
@@ -70,12 +89,15 @@ def _collect(engine: Engine, retention: timedelta) -> GcReport:
     if floor > engine.follower.head.floor:
         engine.follower.raise_head(snapshot=floor, floor=floor)
     failed = engine.blob.delete(sorted(garbage)) if garbage else {}
-    freed = [size for key, size in garbage.items() if key not in failed]
+    gone = [size for key, size in garbage.items() if key not in failed]
+    report = _report(engine, floor, gone, failed, False)
     _log.info(
         "gc of %s: the floor is %d, %d objects of %d bytes were deleted, and %d could not be",
-        *(engine.blob, floor, len(freed), sum(freed), len(failed)),
+        *(engine.blob, floor, report.deleted, report.freed_bytes, len(failed)),
     )
-    return GcReport(floor, len(freed), sum(freed), failed, False)
+    if report.hidden:
+        _log.info("gc hid %d objects, and freed nothing. %s", report.hidden, report.note)
+    return report
 
 
 class _Sweep:

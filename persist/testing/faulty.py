@@ -185,6 +185,9 @@ class FaultyBlob(Backend):
     def probe(self) -> None:
         self.inner.probe()
 
+    def keeps_deleted(self) -> bool:
+        return self.inner.keeps_deleted()
+
     def get(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         return self._run("get", (key,), lambda: self.inner.get(key, start, stop))
 

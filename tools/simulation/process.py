@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from index.format.streams import CODECS
 from persist import StorageError, Store
-from persist.blob import Backend
+from persist.blob.backend import Backend, Span
 from persist.blob.memory import MemoryBlob
 from persist.engine import Engine
 from persist.limits import Limits
 from persist.log.objects import ENTRIES
-from persist.runtime import Runtime
+from persist.runtime import Runtime, gather
 from persist.view import View
 from tools.simulation.ledger import Joined, Ledger, Text
 from tools.simulation.scheduler import Baton, Condition, Scheduler
@@ -136,6 +136,11 @@ class Process(Backend):
 
     def get(self, key: str, start: int = 0, stop: int | None = None) -> bytes | None:
         return self._call(f"get {key}", lambda: self._world.storage.get(key, start, stop))
+
+    def get_many(self, spans: Sequence[Span], check: Callable[[], None]) -> Sequence[bytes | None]:
+        """Read in an order that the seed chooses, where a real wave would use threads."""
+        check()
+        return gather(lambda span: self.get(*span), spans, self.concurrency)
 
     def put_if_absent(self, key: str, data: bytes) -> bool:
         return self._write(f"put {key}", lambda: self._world.create(key, data))

@@ -105,14 +105,16 @@ def gc(
         report = database.store.gc(kept, dry_run=dry_run)
         # A pin at or above the floor keeps nothing that would not be kept anyway.
         pins = {name: seqno for name, seqno in database.store.meta.pins if seqno < report.floor}
-    amount = f"{counted(report.deleted, 'object')}, {sized(report.freed_bytes)}"
-    line = (
-        f"would delete {amount}; the floor would be {report.floor}"
-        if dry_run
-        else f"deleted {amount}; the floor is {report.floor}"
-    )
+    if report.hidden:
+        amount = f"{counted(report.hidden, 'object')}, {sized(report.hidden_bytes)}"
+        did = f"would hide {amount}, and free" if dry_run else f"hid {amount}, and freed"
+        did += " nothing"
+    else:
+        amount = f"{counted(report.deleted, 'object')}, {sized(report.freed_bytes)}"
+        did = f"would delete {amount}" if dry_run else f"deleted {amount}"
+    line = f"{did}; the floor {'would be' if dry_run else 'is'} {report.floor}"
     failures = [f"not deleted: {key}: {reason}" for key, reason in report.failed.items()]
-    lines = [line, *failures]
+    lines = [line, *filter(None, [report.note]), *failures]
     if not kept:
         lines.append(
             f"With no retention, gc {'would end' if dry_run else 'ends'} every table's history: "

@@ -56,9 +56,17 @@ def test_a_fetch_that_keeps_failing_is_named_and_not_remembered(blob, provider):
 
 def test_refused_credentials_are_fetched_anew_for_the_next_call(blob, proxy, provider):
     runs = provider(failures=0)
-    proxy.inject(Fault(status=400, code="ExpiredToken"))
-    refusal(blob.get, "key", match="credentials were refused")
+    proxy.inject(Fault(status=400, code="InvalidToken"))
+    assert not refusal(blob.get, "key", match="credentials were refused").refused
     assert (blob.get("key"), runs()) == (None, 2)
+
+
+def test_expired_credentials_get_one_more_attempt_with_new_ones(blob, proxy, provider):
+    runs = provider(failures=0)
+    proxy.inject(Fault(status=400, code="ExpiredToken"))
+    assert (blob.put_if_absent("key", b""), runs()) == (True, 2)
+    proxy.inject(Fault(status=400, code="ExpiredToken", times=None))
+    assert refusal(blob.put_if_absent, "other", b"", match="2 attempts: the credentials").unapplied
 
 
 def test_a_role_is_asked_for_again_when_sts_fails(blob, proxy, no_keys, tmp_path, monkeypatch):

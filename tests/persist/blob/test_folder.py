@@ -168,3 +168,17 @@ def test_a_listing_skips_files_that_vanish(blob):
     next(listing)
     blob.delete(keys)
     assert list(listing) == []
+
+
+def test_a_new_folder_is_closed_to_others_and_an_old_one_keeps_its_mode(tmp_path):
+    new, copy, old = tmp_path / "parent/new", tmp_path / "copy", tmp_path / "old"
+    old.mkdir()
+    old.chmod(0o775)
+    umask = os.umask(0o002)
+    try:
+        persist.open(new).backup(copy)
+        persist.open(old).register("s")
+    finally:
+        os.umask(umask)
+    modes = [path.stat().st_mode & 0o777 for path in (new, copy, new.parent, old, old / "log")]
+    assert modes == [0o700, 0o700, 0o775, 0o775, 0o775]

@@ -119,7 +119,9 @@ def test_a_missing_bucket_is_not_found(s3_url):
 
 def test_a_403_on_a_read_mentions_list_bucket(blob, proxy):
     proxy.inject(Fault(status=403, code="AccessDenied"))
-    refusal(blob.get, "head", match="s3:ListBucket")
+    assert refusal(blob.get, "head", match="s3:ListBucket").refused
+    proxy.inject(Fault(status=500, times=None))
+    assert not refusal(blob.get, "head").refused
 
 
 @pytest.mark.parametrize("name", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
@@ -165,6 +167,12 @@ def test_a_listing_holds_neither_markers_nor_neighbours(blob, moto):
         client.put_object(Bucket=BUCKET, Key=key, Body=b"")
     blob.put_if_absent("log/1", b"x")
     assert list(blob.list()) == [("log/1", 1)]
+
+
+def test_a_listing_can_give_the_time_of_change(blob, moto):
+    blob.put_if_absent("key", b"x")
+    ((key, _, _, changed),) = blob.bucket.objects(blob.prefix)
+    assert changed == moto.client().head_object(Bucket=BUCKET, Key=key)["LastModified"].timestamp()
 
 
 def test_a_delete_reports_each_key_that_failed(s3_url, moto):

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 import index
+import persist
 from persist.blob import Bucket, open_blob
 from persist.testing import BlobContract
 from tests.conftest import BUCKET
@@ -45,6 +46,31 @@ def test_a_store_lives_under_minios_default_retention(minio, monkeypatch):
     )
     monkeypatch.setenv("AWS_ENDPOINT_URL", minio.endpoint)
     live_a_life(f"s3://{name}/store")
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+@pytest.mark.parametrize("server", ["moto", "minio"])
+def test_gc_says_that_a_versioned_bucket_frees_nothing(
+    request, monkeypatch, server, from_the_start
+):
+    server, name = request.getfixturevalue(server), uuid.uuid4().hex
+    client, url = server.client(), f"s3://{name}/store"
+    client.create_bucket(Bucket=name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.endpoint)
+    enable = {"Bucket": name, "VersioningConfiguration": {"Status": "Enabled"}}
+    if from_the_start:
+        client.put_bucket_versioning(**enable)
+    persist.open(url).map("m").put("key", "secret")
+    client.put_bucket_versioning(**enable)
+    if from_the_start:
+        command = [sys.executable, "-m", "index.cli", "gc", url, "--retention", "0", "--dry-run"]
+        said = subprocess.check_output(command, text=True)
+        assert "would hide 2 objects" in said and "noncurrent versions" in said
+    report = persist.open(url).gc(timedelta(0))
+    assert (report.deleted, report.freed_bytes, report.hidden) == (0, 0, 3)
+    kept = client.list_object_versions(Bucket=name, Prefix="store/log/")["Versions"]
+    assert report.hidden_bytes == sum(version["Size"] for version in kept)
+    assert "noncurrent versions" in report.note
 
 
 def test_a_server_that_wants_bare_etags_holds_a_store(proxy, s3_url):
