@@ -1,5 +1,7 @@
 """The benchmark's own arithmetic, data and comparing of answers. Its timings are not tests."""
 
+import json
+from collections import Counter
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -12,6 +14,7 @@ from tools.bench.measuring import Row, Timings
 from tools.bench.remote import in_a_row
 from tools.bench.side_by_side import rows_of
 from tools.bench.systems import Bitstrata, DuckDbOnParquet
+from tools.bench.trail import Trail
 from tools.bench.work import Query, Task
 from tools.servers import Request
 
@@ -81,9 +84,24 @@ def test_no_filter_comes_twice_and_duckdb_agrees_on_each_kind(tmp_path, make, as
     filters = [q.sql for t in tasks for q in (*t.warm_ups, *t.unread, *t.measured) if q.sql]
     assert len(set(filters)) == len(filters)
     Bitstrata.load(dataset, place)
-    if dataset.searched:
-        Bitstrata.add_search(dataset, place)
     queries = [query for task in tasks for query in task.measured]
     handles = Bitstrata(place), DuckDbOnParquet(str(dataset.path))
     ours, theirs = (Timings().ask(handle, queries).answers for handle in handles)
     assert agree(ours, theirs) and all(ours)
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict):
+        return [leaf for key, inner in value.items() for leaf in leaves(inner, (*path, key))]
+    if isinstance(value, list):
+        return [leaf for inner in value for leaf in leaves(inner, path)]
+    return [path]
+
+
+def test_the_nested_events_are_seeded_and_have_the_shape_of_cloudtrail():
+    lines = Trail().take(5000) + Trail(first=500_000).take(5000)
+    assert lines[:50] == Trail().take(50) != Trail(seed=2).take(50)
+    paths = Counter(path for line in lines for path in leaves(json.loads(line)))
+    assert 1150 < sum(map(len, lines)) / len(lines) < 1300
+    assert 29 < paths.total() / len(lines) < 32 and 1000 < len(paths) < 1200
+    assert 0.87 < sum(count for _, count in paths.most_common(44)) / paths.total() < 0.93

@@ -14,12 +14,14 @@ from tools.bench.stores import key_of
 from tools.bench.systems import Bitstrata, Floor, Release1
 
 _PARTS = (
-    *("events", "logs", "size", "beside", "s3", "requests", "writer", "trail", "explorer"),
-    *("flights", "commits", "appends", "scale", "scale-events"),
+    *("nested", "nested-s3", "events", "logs", "size", "beside", "s3", "requests", "writer"),
+    *("small-files", "explorer", "flights", "commits", "appends"),
+    *("scale", "scale-events", "scale-nested"),
 )
 _LEAST = {
     "rows": 10_000,
     "log_rows": 10_000,
+    "nested_rows": 10_000,
     "runs": 1,
     "rounds": 1,
     "loads": 1,
@@ -36,8 +38,9 @@ def _options() -> argparse.Namespace:
     add("--folder", type=Path, default=Path(".bench"), help="for data, stores and results")
     add("--rows", type=int, default=10_000_000, help="events")
     add("--log-rows", type=int, default=3_000_000, help="rows of logs")
-    add("--files", type=int, default=3000, help="JSON files in the part `trail`")
-    add("--runs", type=int, help="filters of each kind; by default 31 on events and 9 on logs")
+    add("--nested-rows", type=int, default=1 << 20, help="nested events")
+    add("--files", type=int, default=3000, help="JSON files in the part `small-files`")
+    add("--runs", type=int, help="filters of each kind; by default 9, or 31 on flat events")
     add("--rounds", type=int, default=1, help="how often each filter is repeated")
     add("--loads", type=int, default=1, help="loads by each system, of which the median counts")
     add("--reload", nargs="+", default=[], choices=stored, help="load these systems again")

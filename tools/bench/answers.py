@@ -22,12 +22,13 @@ def comparable(query: Query, answer: Any) -> Any:
         plain = values.to_numpy(zero_copy_only=False)
         data = "\0".join(plain).encode() if plain.dtype == object else plain.tobytes()
         return hashlib.sha256(data + numbers.to_numpy().tobytes()).digest()
+    answer = answer.select(query.compared or answer.column_names)
     columns = [column.to_pylist() for column in answer.columns]
     rows = [list(map(_plain, row)) for row in zip(*columns, strict=True)]
-    if query.kind != "top" or not rows:
+    if query.kind not in ("top", "commonest") or not rows:
         return rows
     # Ties may come in any order, and of those at the page's end any may be chosen.
-    order = list(map(_plain, answer[query.column].to_pylist()))
+    order = list(map(_plain, answer[query.column if query.kind == "top" else 1].to_pylist()))
     above = (row for row, value in zip(rows, order, strict=True) if value != order[-1])
     return [order, sorted(above, key=repr)]
 

@@ -98,8 +98,13 @@ def _after_own_append(place: str, other_store: str, source: Source, task: Task) 
     return Row(work, "ms", figures, busy / quiet, at_most=2)
 
 
-def scale(stores: Stores, small: Dataset, large: Dataset, tasks: list[Task]) -> Iterator[Row]:
-    """A page must take about the same time at any size, and all else the same time a row."""
+def scale(
+    stores: Stores, small: Dataset, large: Dataset, tasks: list[Task], referee: Any = None
+) -> Iterator[Row]:
+    """A page must take about the same time at any size, and all else the same time a row.
+
+    The answers are checked by the system `referee`, or else by DuckDB on the Parquet file.
+    """
 
     def row(
         work: str, unit: str, one: float, ten: float, most: float | None, note: str = ""
@@ -114,14 +119,13 @@ def scale(stores: Stores, small: Dataset, large: Dataset, tasks: list[Task]) -> 
     (few, low), (many, high) = (
         in_new_process(idle, stores.place(data, Bitstrata), tasks) for data in (small, large)
     )
-    with closing(DuckDbOnParquet(str(large.path))) as duck:
+    duck = referee(stores.place(large, referee)) if referee else DuckDbOnParquet(str(large.path))
+    with closing(duck):
         for task, short, long in zip(tasks, few, many, strict=True):
             expected = Timings().ask(duck, task.measured[:1]).answers
             check(task.name, {"DuckDB": expected, "bitstrata": long.answers[:1]})
-            if task.kind in ("first", "newest") or (task.kind, task.measured[0].column) == (
-                "top",
-                "ts",
-            ):
+            is_by_time = task.kind == "top" and task.measured[0].column in ("ts", "eventTime")
+            if is_by_time or task.kind in ("first", "newest"):
                 yield row(task.name, "ms", short.median, long.median, 2)
             else:
                 each = short.median / small.rows * 1e6, long.median / large.rows * 1e6

@@ -1,4 +1,4 @@
-"""The data sets, as Parquet files that every system loads."""
+"""The data sets, as the files that every system loads."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tools.bench import trail
 from tools.bench.logs import write as write_logs
 from tools.flights import flights_file
 
@@ -20,18 +21,15 @@ _GROUP_ROWS = 250_000
 
 @dataclass(frozen=True)
 class Dataset:
-    """A file, and what the peers are told about it. bitstrata is told only what is `searched`."""
+    """A file or a folder, and what the peers are told about it. bitstrata is told nothing."""
 
     name: str
     path: Path
-    few_valued: tuple[str, ...]  # These get Lance's BITMAP index and DuckDB's ENUM type.
-    many_valued: str  # This gets Lance's BTREE, DuckDB's index and ClickHouse's Bloom filter.
+    rows: int
+    few_valued: tuple[str, ...] = ()  # These get Lance's BITMAP index and DuckDB's ENUM type.
+    many_valued: str = ""  # This gets Lance's BTREE, DuckDB's index and ClickHouse's Bloom filter.
     ranged: tuple[str, ...] = ()  # These get Lance's BTREE too.
     searched: str | None = None  # This gets a full-text index, after the load has been measured.
-
-    @property
-    def rows(self) -> int:
-        return pq.ParquetFile(self.path).metadata.num_rows
 
 
 class Events:
@@ -69,15 +67,22 @@ def events(folder: Path, rows: int) -> Dataset:
             for done in range(0, rows, _GROUP_ROWS):
                 writer.write_table(source.take(min(_GROUP_ROWS, rows - done)))
         partial.rename(path)
-    return Dataset(f"events-{rows}", path, tuple(VALUES)[1:], "sender", ("ts",))
+    return Dataset(f"events-{rows}", path, rows, tuple(VALUES)[1:], "sender", ("ts",))
 
 
-def logs(folder: Path, rows: int, searched: str | None = "message") -> Dataset:
+def logs(folder: Path, rows: int) -> Dataset:
     path = folder / f"logs-{rows}.parquet"
     if not path.exists():
         write_logs(path, rows)
     few_valued = ("level", "service", "region", "host")
-    return Dataset(f"logs-{rows}", path, few_valued, "id", ("bytes",), searched)
+    return Dataset(f"logs-{rows}", path, rows, few_valued, "id", ("bytes",), "message")
+
+
+def nested(folder: Path, rows: int) -> Dataset:
+    path = folder / f"nested-{rows}"
+    if not path.exists():
+        trail.write(path, rows)
+    return Dataset(path.name, path, rows)
 
 
 def flights(folder: Path) -> Dataset:
@@ -88,4 +93,5 @@ def flights(folder: Path) -> Dataset:
         with index.open("memory://") as db:
             table = db.create_table("t", index.Files(flights_file(), null="NA"), index=[])
             pq.write_table(table.scan().read_all(), path)
-    return Dataset("flights", path, ("carrier", "dest", "origin", "month"), "tailnum")
+    rows = pq.ParquetFile(path).metadata.num_rows
+    return Dataset("flights", path, rows, ("carrier", "dest", "origin", "month"), "tailnum")

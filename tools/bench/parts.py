@@ -10,11 +10,12 @@ from tools.bench import (
     changing,
     costs,
     data,
+    nested,
     remote,
     report,
     side_by_side,
+    small_files,
     starting,
-    trail,
     work,
     writing,
 )
@@ -22,7 +23,16 @@ from tools.bench.data import Dataset, Events
 from tools.bench.logs import Logs
 from tools.bench.measuring import Row
 from tools.bench.stores import Stores, against_release_1, key_of, load_rows
-from tools.bench.systems import ClickHouse, DuckDb, Floor, Lance, Release1, TunedDuckDb
+from tools.bench.systems import (
+    ClickHouse,
+    DuckDb,
+    Floor,
+    Lance,
+    NestedClickHouse,
+    NestedDuckDb,
+    Release1,
+    TunedDuckDb,
+)
 from tools.bench.work import Query, Task
 from tools.servers import find_minio
 
@@ -39,10 +49,41 @@ class Bench:
         self._options, self._folder = options, options.folder
         self._stores = Stores(options.folder, options.reload, options.loads)
 
+    def nested(self) -> Tables:
+        (events, tasks), seed = self._nested(), self._options.seed
+        peers = self._peers(NestedDuckDb, NestedClickHouse)
+        loads = [*self._loads(events, peers, NestedDuckDb, (None, 0.7, 0.5))]
+        if NestedDuckDb in peers:
+            loads += nested.load_by_command(self._stores, events)
+        yield "Nested events: load (DuckDB's over ours)", loads
+        title = "Nested events: {} (DuckDB's time over ours)"
+        yield from self._regimes(title, events, peers, tasks, Query("count", "readOnly"))
+        if NestedDuckDb in peers and self._options.regimes:
+            yield title.format("a hunt"), nested.hunt(self._stores, events, seed)
+            yield title.format("an investigation"), nested.investigation(self._stores, events, seed)
+
+    def nested_s3(self) -> Tables:
+        yield from self._cold_searches(self._nested()[0])
+
+    def scale_nested(self) -> Tables:
+        small, tasks = self._nested()
+        large = data.nested(self._folder, 10 * small.rows)
+        rows = changing.scale(self._stores, small, large, tasks, NestedDuckDb)
+        yield "Nested events: ten times the rows", rows
+        yield from self._cold_searches(large)
+
+    def _cold_searches(self, events: Dataset) -> Tables:
+        if _has_minio():
+            absent, rare = nested.from_cold(events, self._options.seed)
+            with remote.slow_s3(remote.COUNTING_DELAY) as proxy:
+                tasks = [(absent, 5, 1 if events.rows == self._options.nested_rows else None)]
+                rows = remote.cold(proxy, self._stores, events, [], [*tasks, (rare, 8, None)])
+                yield f"{events.rows:,} nested events on S3: a new process opens and asks", rows
+
     def events(self) -> Tables:
         events, tasks = self._events()
         peers = self._peers(Lance, TunedDuckDb, Floor)
-        yield "Events: load (Lance's over ours)", self._loads(events, peers, Lance, (2, 1))
+        yield "Events: load (Lance's over ours)", self._loads(events, peers, Lance, (2, None, 1))
         opener = Query("count", "package = 'package-0001'")
         title = "Events: {} (the faster peer's time over ours)"
         yield from self._regimes(title, events, peers, tasks, opener, mean=4)
@@ -50,7 +91,10 @@ class Bench:
     def logs(self) -> Tables:
         logs, tasks = self._logs()
         peers = self._peers(DuckDb, TunedDuckDb, ClickHouse, Lance)
-        yield "Logs: load (DuckDB's over ours)", self._loads(logs, peers, DuckDb, (0.7, 1))
+        yield (
+            "Logs: load (DuckDB's over ours)",
+            self._loads(logs, peers, DuckDb, (0.55, None, 0.85)),
+        )
         title = "Logs: {} (the faster DuckDB's time over ours)"
         yield from self._regimes(title, logs, peers, tasks, Query("count", "level = 'WARN'"))
 
@@ -65,15 +109,14 @@ class Bench:
             ("Events", Events, self._events()),
             ("Logs", Logs, self._logs()),
         ]:
-            live = [task for task in tasks if task.kind != "count_without_search_index"]
-            rows = changing.beside_a_writer(self._stores, dataset, source, live)
+            rows = changing.beside_a_writer(self._stores, dataset, source, tasks)
             yield f"{name}: new filters beside a writer of {changing.APPEND_ROWS} rows", rows
 
     def scale(self) -> Tables:
         small, tasks = self._logs()
-        large = data.logs(self._folder, 10 * small.rows, searched=None)
-        # The large table has no search index, and an export's result grows with the rows.
-        tasks = [task for task in tasks if task.measured[0].sql and not task.measured[0].words]
+        large = data.logs(self._folder, 10 * small.rows)
+        # An export's result grows with the rows.
+        tasks = [task for task in tasks if task.measured[0].sql]
         yield "Logs: ten times the rows", changing.scale(self._stores, small, large, tasks)
 
     def scale_events(self) -> Tables:
@@ -85,12 +128,12 @@ class Bench:
         if not _has_minio():
             return
         (events, counts), (logs, tasks) = self._events(), self._logs()
-        counts = [task for task in counts if task.kind == "count"][:3]
-        tasks = [t for t in tasks if t.kind == "search" or t.measured[0].column == "ts"]
+        counts = [(task, 5, None) for task in counts if task.kind == "count"][:3]
+        tasks = [(t, 6, None) for t in tasks if t.kind == "search" or t.measured[0].column == "ts"]
         with remote.slow_s3(remote.COUNTING_DELAY) as proxy:
-            rows = remote.cold(proxy, self._stores, events, self._peers(Lance), counts, 5)
+            rows = remote.cold(proxy, self._stores, events, self._peers(Lance), counts)
             yield "Events on S3: a new process opens and counts", rows if counts else []
-            rows = remote.cold(proxy, self._stores, logs, [], tasks, 6)
+            rows = remote.cold(proxy, self._stores, logs, [], tasks)
             yield "Logs on S3: a new process opens and asks", rows if tasks else []
 
     def requests(self) -> Tables:
@@ -117,7 +160,7 @@ class Bench:
     def flights(self) -> Tables:
         flights, peers = data.flights(self._folder), self._peers(Lance, TunedDuckDb, Floor)
         tasks = self._tasks(work.on_flights, flights, _EVENT_RUNS)
-        yield "Flights: load (Lance's over ours)", self._loads(flights, peers, Lance, (None, None))
+        yield "Flights: load (Lance's over ours)", self._loads(flights, peers, Lance, (None,) * 3)
         title = "Flights: {} (the faster peer's time over ours)"
         yield from self._regimes(title, flights, peers, tasks, Query("count", "month = 1"))
         if tasks and Lance in peers:
@@ -126,8 +169,8 @@ class Bench:
                 starting.whole_process(self._stores, flights, tasks[0]),
             )
 
-    def trail(self) -> Tables:
-        rows = trail.side_by_side(self._folder, self._options.files, runs=self._options.loads)
+    def small_files(self) -> Tables:
+        rows = small_files.side_by_side(self._folder, self._options.files, runs=self._options.loads)
         yield "Nested JSON in small files (our rate over DuckDB's)", rows
 
     def explorer(self) -> Tables:
@@ -141,6 +184,10 @@ class Bench:
         with index.open(store) as db:
             db.rename_table("t", "logs")
         yield "The explorer, on the logs", redraws(Path(store))
+
+    def _nested(self) -> tuple[Dataset, list[Task]]:
+        events = data.nested(self._folder, self._options.nested_rows)
+        return events, self._tasks(nested.on_nested, events, _LOG_RUNS)
 
     def _events(self) -> tuple[Dataset, list[Task]]:
         events = data.events(self._folder, self._options.rows)

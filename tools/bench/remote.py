@@ -71,15 +71,22 @@ def _open_and_ask(system: Any, place: str, query: Query) -> Any:
 
 
 def cold(
-    proxy: Proxy, stores: Stores, data: Dataset, peers: Sequence[Any], tasks: list[Task], most: int
+    proxy: Proxy,
+    stores: Stores,
+    data: Dataset,
+    peers: Sequence[Any],
+    tasks: list[tuple[Task, int, float | None]],
 ) -> Iterator[Row]:
-    """Count what a new process asks of S3 to open a table and answer one query."""
+    """Count what a new process asks of S3 to open a table and answer one query.
+
+    Each task comes with its most round trips, and its most MB. A peer's MB replace those.
+    """
     places = {
         system: _upload(proxy, stores.place(data, system), f"{data.name}.{key_of(system)}")
         for system in (Bitstrata, *peers)
     }
     local = Bitstrata(stores.place(data, Bitstrata))
-    for task in tasks:
+    for task, most, megabytes in tasks:
         queries, trips, requests, size = task.unread[:_COLD_RUNS], {}, {}, {}
         answers = {"the folder": Timings().ask(local, queries).answers}
         for system, place in places.items():
@@ -94,8 +101,8 @@ def cold(
         check(task.name, answers)
         yield Row(f"{task.name}: round trips", "", trips, trips[Bitstrata.name], at_most=most)
         yield Row(f"{task.name}: requests", "", requests)
-        ratio = size[Bitstrata.name] / size[peers[0].name] if peers else None
-        yield Row(f"{task.name}: bytes", "MB", size, ratio, at_most=1 if peers else None)
+        ratio = size[Bitstrata.name] / (size[peers[0].name] if peers else 1)
+        yield Row(f"{task.name}: bytes", "MB", size, ratio, at_most=1 if peers else megabytes)
 
 
 def commits(proxy: Proxy) -> Iterator[Row]:

@@ -19,9 +19,14 @@ _RUNS = 11
 _LANCE = "import lance, sys; print(lance.dataset(sys.argv[1]).count_rows(sys.argv[2]))"
 
 
-def whole_process(stores: Stores, data: Dataset, task: Task) -> Iterator[Row]:
-    for package in (index, persist):  # As pip does when it installs, and did for Lance.
+def compile_ours() -> None:
+    """Do as pip does when it installs, and did for the peers."""
+    for package in (index, persist):
         compileall.compile_dir(package.__path__[0], quiet=1)
+
+
+def whole_process(stores: Stores, data: Dataset, task: Task) -> Iterator[Row]:
+    compile_ours()
     ours = Path(sys.executable).with_name("bitstrata")
     commands = {
         Bitstrata.name: [ours, "count", stores.place(data, Bitstrata), "t"],

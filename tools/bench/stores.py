@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from statistics import median
@@ -18,6 +19,7 @@ class Load(msgspec.Struct):
     """What a load took. Sizes are in MB."""
 
     seconds: float
+    cpu_seconds: float
     peak: float
     size: float
     search_seconds: float | None = None
@@ -58,11 +60,7 @@ class Stores:
                 load.search_seconds, load.search_size = added[0], added[1] - load.size
             record.write_bytes(msgspec.json.encode(load))
             self._loaded_now.add(place)
-        load = msgspec.json.decode(record.read_bytes(), type=Load)
-        if data.searched and system is Bitstrata and load.search_size is None:
-            record.unlink()  # It was loaded for the part on scale, which searches nothing.
-            return self.load(data, system)
-        return load
+        return msgspec.json.decode(record.read_bytes(), type=Load)
 
     def note(self, *loads: tuple[Dataset, Any]) -> str:
         """Say so if some of these loads were not timed side by side, in this run."""
@@ -73,28 +71,30 @@ class Stores:
         return self.folder / f"{data.name}.{key_of(system)}"
 
 
-def _load(system: Any, data: Dataset, place: str) -> tuple[float, float, float]:
+def _load(system: Any, data: Dataset, place: str) -> tuple[float, ...]:
     shutil.rmtree(place, ignore_errors=True)
     list(map(importlib.import_module, system.modules))
+    began = time.process_time()
     seconds, _ = timed(system.load, data, place)
-    return seconds, peak_megabytes(), system.stored_bytes(place) / 1e6
+    return seconds, time.process_time() - began, peak_megabytes(), system.stored_bytes(place) / 1e6
 
 
 def _add_search(system: Any, data: Dataset, place: str) -> tuple[float, float] | None:
     list(map(importlib.import_module, system.modules))
     seconds, has_one = timed(system.add_search, data, place)
-    return (seconds, system.newest_bytes(place) / 1e6) if has_one else None
+    return (seconds, system.stored_bytes(place) / 1e6) if has_one else None
 
 
 def load_rows(
     stores: Stores, data: Dataset, peers: Sequence[Any], rival: Any, targets: Sequence[Any]
 ) -> Iterator[Row]:
-    """Report the loads. `targets` are the least ratios of the rival's time and size to ours."""
+    """Report the loads. `targets` are the least ratios of the rival's time, CPU time and size."""
     loads = {system.name: stores.load(data, system) for system in (Bitstrata, *peers)}
     note = stores.note((data, Bitstrata), (data, rival)) if rival in peers else ""
     for work, unit, field, target in [
         ("load", "s", "seconds", targets[0]),
-        ("stored size", "MB", "size", targets[1]),
+        ("load, by CPU time", "s", "cpu_seconds", targets[1]),
+        ("stored size", "MB", "size", targets[2]),
         ("peak memory of the load", "MB", "peak", None),
         ("adding a full-text index", "s", "search_seconds", None),
         ("the size of that index", "MB", "search_size", None),

@@ -1,169 +1,195 @@
-"""Nested JSON in many small gzip files, as CloudTrail writes it: `python -m tools.bench.trail`.
+"""Seeded nested events with the shape of real CloudTrail.
 
-Each system reads the same files and every field of them, on one thread, in a new process.
-DuckDB takes its types from the first files alone, which here show every field.
+`python -m tools.bench.trail EVENTS FOLDER` writes them as gzipped JSON Lines.
+
+An event has about 1.2 KB and 30 leaves. There are about 1,100 paths, of which some 45 hold nine
+tenths of the values. Actions, users, addresses and resources are Zipf. Half of the calls come from
+sessions, each with an access key that is in use for about 20,000 events. Some actions change their
+shape within the first 200,000 events.
 """
 
 import argparse
+import base64
 import gzip
-import json
 import random
 import shutil
 import time
-import uuid
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tools.bench import report
-from tools.bench.measuring import Row, in_new_process
+from tools.bench.actions import actions, template
+from tools.bench.logs import vocabulary
 
-_START = datetime(2025, 3, 1, tzinfo=UTC)
-_AGENTS = ["aws-cli/2.15.0 Python/3.11.6 Linux/6.1", "Boto3/1.34.0", "console.amazonaws.com"]
-_CHECK = "userIdentity.userName = 'user7'"
+FILE_EVENTS = 4096
 
+_START = 1_740_787_200  # 1 March 2025.
+_EVENTS_A_SECOND = 2
+_SESSION_EVERY, _SESSIONS_AT_ONCE = 100, 200
+_DRIFT_EVERY = 750
+_REGIONS = ("us-east-1", "eu-west-1", "us-west-2", "eu-central-1", "ap-south-1")
+_STATES = ("active", "available", "pending", "open", "default", "standard", "stopped", "failed")
+_ERRORS = ("AccessDenied", "ThrottlingException", "NoSuchEntity", "ValidationException")
 
-def _identity(rng: random.Random) -> dict[str, Any]:
-    user = f"user{rng.randrange(50)}"
-    identity = {
-        "type": "IAMUser",
-        "principalId": f"AIDA{user.upper()}",
-        "arn": f"arn:aws:iam::111122223333:user/{user}",
-        "accountId": "111122223333",
-        "accessKeyId": f"ASIA{rng.getrandbits(60):016X}",
-        "userName": user,
-    }
-    if rng.random() < 0.5:
-        created = _START + timedelta(minutes=rng.randrange(10_000))
-        attributes = {"creationDate": f"{created:%FT%TZ}", "mfaAuthenticated": "false"}
-        issuer = {"type": "Role", "arn": f"arn:aws:iam::111122223333:role/r{rng.randrange(9)}"}
-        identity["sessionContext"] = {"sessionIssuer": issuer, "attributes": attributes}
-    return identity
-
-
-def _call(rng: random.Random) -> tuple[str, str, Any, Any]:
-    """A service, an action, its parameters and its response. Some fields change their shape."""
-    bucket, n = f"bucket-{rng.randrange(30)}", rng.randrange(10**6)
-    filters = {"items": [{"name": "owner", "valueSet": {"items": [{"value": f"o{n}"}]}}]}
-    instances = {"items": [{"instanceId": f"i-{n:08x}", "currentState": {"code": 0}}]}
-    role = {"roleArn": f"arn:aws:iam::111122223333:role/r{n % 9}", "durationSeconds": 3600}
-    return rng.choice(
-        [
-            ("s3", "GetObject", {"bucketName": bucket, "key": f"data/{n}.csv"}, None),
-            ("s3", "GetBucketAcl", {"bucketName": bucket, "acl": ""}, None),
-            ("s3", "PutBucketAcl", {"bucketName": bucket, "acl": ["private"]}, None),
-            ("ec2", "DescribeImages", {"filter": filters, "maxResults": 5}, None),
-            ("ec2", "StartInstances", {"instancesSet": instances}, {"instancesSet": instances}),
-            ("events", "ListRules", {"filter": "state=on", "maxResults": "50"}, None),
-            ("sts", "AssumeRole", role, {"credentials": {"accessKeyId": f"ASIA{n:016X}"}}),
-            ("iam", "ListUsers", None, None),
-        ]
+_USER = {
+    "type": "IAMUser",
+    "principalId": "AIDA<principal>",
+    "arn": "arn:aws:iam::<account>:user/<user>",
+    "accountId": "<account>",
+    "accessKeyId": "<caller>",
+    "userName": "<user>",
+}
+_CONTEXT = {"attributes": {"creationDate": "<began>", "mfaAuthenticated": "false"}}
+_ISSUER = {"sessionIssuer": {"type": "Role", "arn": "arn:aws:iam::<account>:role/<user>-admin"}}
+_IDENTITIES = [
+    template({"eventVersion": "1.08", "userIdentity": identity, "eventTime": "<now>"})
+    for identity in (
+        _USER,
+        _USER | {"sessionContext": _CONTEXT},
+        _USER | {"type": "AssumedRole", "sessionContext": _CONTEXT | _ISSUER},
     )
-
-
-def _event(rng: random.Random, moment: datetime) -> dict[str, Any]:
-    service, action, parameters, response = _call(rng)
-    event = {
-        "eventVersion": "1.08",
-        "userIdentity": _identity(rng),
-        "eventTime": f"{moment:%FT%TZ}",
-        "eventSource": f"{service}.amazonaws.com",
-        "eventName": action,
-        "awsRegion": rng.choice(["us-east-1", "eu-west-1"]),
-        "sourceIPAddress": f"192.0.2.{rng.randrange(256)}",
-        "userAgent": rng.choice(_AGENTS),
-        "requestParameters": parameters,
-        "responseElements": response,
-        "requestID": str(uuid.UUID(int=rng.getrandbits(128))),
-        "eventID": str(uuid.UUID(int=rng.getrandbits(128))),
-        "readOnly": action.startswith(("Get", "List", "Describe")),
+]
+_COMMON = template(
+    {
+        "awsRegion": "<region>",
+        "sourceIPAddress": "<address>",
+        "userAgent": "<agent>",
+        "requestID": "<uuid>",
+        "eventID": "<uuid>",
         "eventType": "AwsApiCall",
-        "recipientAccountId": "111122223333",
-        "tlsDetails": {"tlsVersion": "TLSv1.3", "cipherSuite": "TLS_AES_128_GCM_SHA256"},
+        "managementEvent": True,
+        "recipientAccountId": "<account>",
+        "eventCategory": "Management",
     }
-    if service == "s3":
-        arn = f"arn:aws:s3:::{parameters['bucketName']}"
-        event["resources"] = [{"type": "AWS::S3::Bucket", "ARN": arn}]
-    if rng.random() < 0.05:
-        event |= {"errorCode": "AccessDenied", "errorMessage": f"Access denied for {action}"}
-    return event
+)
+_TLS = {"tlsVersion": "TLSv1.3", "cipherSuite": "TLS_AES_128_GCM_SHA256"}
+_DENIED = "User: arn:aws:iam::<account>:user/<user> is not authorized to perform this on <name>"
+# Fields that only some events have, and the share of those events.
+_OPTIONAL = [
+    (template({"tlsDetails": _TLS | {"clientProvidedHostHeader": "<host>"}}), 0.8),
+    (template({"errorCode": "<error>", "errorMessage": _DENIED}), 0.1),
+    (template({"sessionCredentialFromConsole": "true"}), 0.09),
+    (template({"vpcEndpointId": "vpce-<resource>"}), 0.05),
+]
 
 
-def write_trail(folder: Path, files: int, events: int, seed: int = 1) -> int:
-    """Write files of `events` events on average, and return how many events there are."""
-    rng, total = random.Random(seed), 0
-    folder.mkdir(parents=True)
-    for number in range(files):
-        start = _START + timedelta(minutes=5 * number)
-        moments = [
-            start + timedelta(seconds=rng.randrange(300))
-            for _ in range(rng.randint(1, 2 * events - 1))
-        ]
-        text = json.dumps({"Records": [_event(rng, m) for m in moments]}, separators=(",", ":"))
-        (folder / f"{number:06}.json.gz").write_bytes(gzip.compress(text.encode(), 6))
-        total += len(moments)
-    return total
+def _key(rng: random.Random) -> str:
+    return base64.b32encode(rng.randbytes(10)).decode()
 
 
-def _bitstrata(logs: Path, place: Path) -> tuple[float, tuple[int, int]]:
-    import pandas  # noqa: F401  Arrow imports it on first use, and imports are not timed.
-    import pyarrow as pa
-
-    import index
-
-    pa.set_cpu_count(1)
-    began = time.process_time()
-    with index.open(place / "bitstrata") as db:
-        table = db.create_table("trail", logs)
-        return time.process_time() - began, (table.count(), table.count(_CHECK))
+@cache
+def _session_key(number: int) -> str:
+    return "ASIA" + _key(random.Random(number))
 
 
-def _duckdb(logs: Path, place: Path) -> tuple[float, tuple[int, int]]:
-    import duckdb
-
-    began = time.process_time()
-    with duckdb.connect(place / "trail.duckdb", config={"threads": 1}) as db:
-        db.execute("SET enable_progress_bar = false")
-        rows = "SELECT unnest(Records) AS event FROM read_json(?)"
-        db.execute(f"CREATE TABLE trail AS SELECT event.* FROM ({rows})", [f"{logs}/*.gz"])
-        db.execute("CHECKPOINT")
-        seconds = time.process_time() - began
-        return seconds, db.sql(
-            f"SELECT count(*), count(*) FILTER ({_CHECK}) FROM trail"
-        ).fetchall()[0]
+def _time(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_START + seconds))
 
 
-def side_by_side(folder: Path, files: int = 3000, events: int = 20, runs: int = 3) -> Iterator[Row]:
-    logs, place = folder / "trail", folder / "trail-stores"
-    shutil.rmtree(logs, ignore_errors=True)
-    total = write_trail(logs, files, events)
-    rates: dict[str, float] = {}
-    answers = set()
-    for name, load in [("bitstrata", _bitstrata), ("DuckDB", _duckdb)] * runs:
-        shutil.rmtree(place, ignore_errors=True)
-        place.mkdir()
-        seconds, answer = in_new_process(load, logs, place)
-        rates[name] = max(rates.get(name, 0), total / seconds)
-        answers.add(answer)
-    if len(answers) > 1 or answers.pop()[0] != total:
-        raise AssertionError("the systems disagree on what the files hold")
-    work = f"Load {total:,} nested events from {files:,} .json.gz files"
-    yield Row(work, "events per CPU-second", rates, rates["bitstrata"] / rates["DuckDB"], 0.5)
+@cache
+def _pools() -> dict[str, Sequence[Any]]:
+    rng, words = random.Random(0), vocabulary()[100:]
+
+    def name() -> str:
+        return "-".join([rng.choice(("prod", "dev", "test")), *rng.sample(words, 2)])
+
+    def agent() -> str:
+        sdk = f"1.{rng.randrange(20, 45)}.{rng.randrange(200)}"
+        return (
+            f"Boto3/{sdk} md/Botocore#{sdk} ua/2.0 os/linux#6.{rng.randrange(9)} md/arch#x86_64 "
+            f"lang/python#3.{rng.randrange(9, 14)} md/pyimpl#CPython cfg/retry-mode#standard"
+        )
+
+    accounts = [str(rng.randrange(10**11, 10**12)) for _ in range(8)]
+    return {
+        "action": list(enumerate(actions())),
+        "person": [(word, rng.choice(accounts), _key(rng), _key(rng)) for word in words[:500]],
+        "address": [".".join(map(str, rng.randbytes(4))) for _ in range(20_000)],
+        "agent": [agent() for _ in range(400)],
+        "bucket": [name() for _ in range(300)],
+        "name": [name() for _ in range(20_000)],
+        "resource": [f"{rng.getrandbits(68):017x}" for _ in range(50_000)],
+        "region": _REGIONS,
+        "state": _STATES,
+        "error": _ERRORS,
+        "flag": ("true", "false"),
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tools.bench.trail", description=__doc__)
-    parser.add_argument("--folder", type=Path, default=Path(".bench"), help="for data and stores")
-    parser.add_argument("--files", type=int, default=3000)
-    parser.add_argument("--events", type=int, default=20, help="in a file, on average")
-    parser.add_argument("--runs", type=int, default=3, help="loads by each system")
-    options = parser.parse_args()
-    if min(options.files, options.events, options.runs) < 1:
-        parser.error("--files, --events and --runs must be at least 1")
-    for row in side_by_side(options.folder, options.files, options.events, options.runs):
-        print(report.line(row))
+class Trail:
+    """A source of events, each a line of JSON. `first` is the number of the first."""
+
+    def __init__(self, seed: int = 1, first: int = 0) -> None:
+        self._rng = rng = random.Random(f"{seed} {first}")
+        self._next, self._pools = first, _pools()
+        self._event: dict[str, str] = {}
+        self._makers: dict[str, Callable[[], Any]] = {
+            "uuid": self._uuid,
+            "token": lambda: base64.b64encode(rng.randbytes(57)).decode(),
+            "number": lambda: int(rng.lognormvariate(6, 2)),
+            "seconds": lambda: rng.randrange(900, 43_200),
+            "now": lambda: _time(self._next // _EVENTS_A_SECOND + rng.randrange(60)),
+            "earlier": lambda: _time(self._next // _EVENTS_A_SECOND - rng.randrange(10**6)),
+            "key": lambda: _session_key(self._session()),
+        }
+
+    def take(self, count: int) -> list[str]:
+        return [self._line() for _ in range(count)]
+
+    def __getitem__(self, slot: str) -> Any:
+        """Return a value for a slot of a template."""
+        if slot in self._event:
+            return self._event[slot]
+        return self._makers[slot]() if slot in self._makers else self._zipf(slot)
+
+    def _zipf(self, pool: str) -> Any:
+        values = self._pools[pool]
+        return values[int((len(values) + 1) ** self._rng.random()) - 1]
+
+    def _session(self) -> int:
+        return self._next // _SESSION_EVERY + self._rng.randrange(_SESSIONS_AT_ONCE)
+
+    def _uuid(self) -> str:
+        digits = self._rng.randbytes(16).hex()
+        return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{digits[16:20]}-{digits[20:]}"
+
+    def _line(self) -> str:
+        rng, (rank, action) = self._rng, self._zipf("action")
+        kind, session = rng.choice((0, 0, 0, 1, 1, 2)), self._session()
+        people = self._pools["person"]
+        user, account, principal, key = people[session % 500] if kind else self._zipf("person")
+        region = self._zipf("region")
+        self._event = {
+            "user": user,
+            "account": account,
+            "principal": principal,
+            "caller": _session_key(session) if kind else "AKIA" + key,
+            "began": _time((session - _SESSIONS_AT_ONCE) * _SESSION_EVERY // _EVENTS_A_SECOND),
+            "region": region,
+            "bucket": self._zipf("bucket"),
+            "host": f"{action.service}.{region}.amazonaws.com",
+        }
+        parts = [_IDENTITIES[kind], action.shapes[self._next > rank * _DRIFT_EVERY], _COMMON]
+        parts += [fields for fields, share in _OPTIONAL if rng.random() < share]
+        self._next += 1
+        return "{" + ",".join(parts).format_map(self) + "}"
+
+
+def write(folder: Path, events: int, seed: int = 1) -> Path:
+    """Write the events to files in `folder`, which appears only once it is whole."""
+    shutil.rmtree(partial := folder.with_suffix(".partial"), ignore_errors=True)
+    partial.mkdir(parents=True)
+    for first in range(0, events, FILE_EVENTS):
+        text = "\n".join([*Trail(seed, first).take(min(FILE_EVENTS, events - first)), ""])
+        packed = gzip.compress(text.encode(), 4, mtime=0)
+        (partial / f"{first // FILE_EVENTS:05}.jsonl.gz").write_bytes(packed)
+    return partial.rename(folder)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description="Write nested events as gzipped JSON Lines.")
+    parser.add_argument("events", type=int)
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    write(options.folder, options.events)

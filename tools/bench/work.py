@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from tools.bench.data import START, STEP_MICROSECONDS, Dataset
 from tools.bench.logs import vocabulary
 
-PAGE = 100
+PAGE, COMMONEST = 100, 10
 WARM_UPS, UNREAD = 3, 5  # How many filters of each kind get a handle going, and meet a new one.
 _SAMPLE_ROWS = 250_000
 _MOST_DRAWS = 10_000
@@ -48,6 +48,7 @@ class Query:
     column: str = ""  # What it orders by, groups by, searches or exports.
     aggregates: tuple[str, ...] = ()
     words: tuple[str, ...] = ()
+    compared: tuple[str, ...] = ()  # The columns of the answer that must agree, if not all.
     terms: tuple[list[Is | During], ...] = ()  # The filter as an OR of ANDs, if it is one.
 
     @classmethod
@@ -74,28 +75,12 @@ class Task:
         return self.measured[0].kind
 
 
-class _Draws:
-    """Draws values from random rows, so that a common value is asked for more often."""
+class Drawing:
+    """Makes tasks of queries that are drawn at random, and never the same one twice."""
 
-    def __init__(self, data: Dataset, runs: int, seed: int) -> None:
-        self._rows = next(pq.ParquetFile(data.path).iter_batches(_SAMPLE_ROWS)).drop_null()
+    def __init__(self, runs: int, seed: int) -> None:
         self._runs, self._used = runs, {""}
         self.random = np.random.default_rng(seed)
-
-    def row(self) -> dict[str, Any]:
-        return self._rows.slice(self.random.integers(len(self._rows)), 1).to_pylist()[0]
-
-    def __call__(self, column: str, negated: bool = False) -> Is:
-        return Is(column, self.row()[column], negated)
-
-    def row_where(self, column: str, least: float, most: float) -> Callable[[], dict[str, Any]]:
-        """Return a source of rows whose value in `column` is that of such a share of the sample."""
-        codes = self._rows[column].dictionary_encode().indices.to_numpy()
-        counts = np.bincount(codes)[codes]
-        places = np.flatnonzero(
-            (counts >= least * len(codes)) & (counts <= max(1, most * len(codes)))
-        )
-        return lambda: self._rows.slice(self.random.choice(places), 1).to_pylist()[0]
 
     def task(
         self, name: str, draw: Callable[[], Query], *targets: tuple[str, tuple[str, ...], Any]
@@ -111,6 +96,29 @@ class _Draws:
                 warm_ups, rest = queries[:WARM_UPS], queries[WARM_UPS:]
                 return Task(name, warm_ups, rest[:UNREAD], rest[UNREAD:], list(targets))
         raise SystemExit(f"{name}: there are not enough different filters. Lower --runs")
+
+
+class _Draws(Drawing):
+    """Draws values from random rows, so that a common value is asked for more often."""
+
+    def __init__(self, data: Dataset, runs: int, seed: int) -> None:
+        super().__init__(runs, seed)
+        self._rows = next(pq.ParquetFile(data.path).iter_batches(_SAMPLE_ROWS)).drop_null()
+
+    def row(self) -> dict[str, Any]:
+        return self._rows.slice(self.random.integers(len(self._rows)), 1).to_pylist()[0]
+
+    def __call__(self, column: str, negated: bool = False) -> Is:
+        return Is(column, self.row()[column], negated)
+
+    def row_where(self, column: str, least: float, most: float) -> Callable[[], dict[str, Any]]:
+        """Return a source of rows whose value in `column` is that of such a share of the sample."""
+        codes = self._rows[column].dictionary_encode().indices.to_numpy()
+        counts = np.bincount(codes)[codes]
+        places = np.flatnonzero(
+            (counts >= least * len(codes)) & (counts <= max(1, most * len(codes)))
+        )
+        return lambda: self._rows.slice(self.random.choice(places), 1).to_pylist()[0]
 
 
 def on_events(data: Dataset, runs: int, seed: int) -> list[Task]:
@@ -209,22 +217,17 @@ def on_logs(data: Dataset, runs: int, seed: int) -> list[Task]:
         ),
         task("count in 30% of a scattered number's range", wide_range, 1),
         task("LIKE on the user agent", browser, 1),
-        task(
-            "LIKE on the message, before it has a search index",
-            lambda: with_words("count_without_search_index", 1),
-            0.3,
-        ),
-        task("LIKE on the message, with its search index", lambda: with_words("count", 1), 0.3),
+        task("LIKE on the message", lambda: with_words("count", 1), 0.5),
         value.task(
             "search for two words",
             lambda: with_words("search", 2),
             (", against DuckDB's LIKE", duck, 30),
             (", against Lance's full-text index", ("Lance",), 1),
         ),
-        task("5%: newest 100 by time", filtered("top", "ts"), 1.5),
-        task("5%: top 100 by a number", filtered("top", "bytes"), 1),
+        task("5%: newest 100 by time", filtered("top", "ts"), 2),
+        task("5%: top 100 by a number", filtered("top", "bytes"), 1.2),
         task("5%: hourly histogram", filtered("histogram", "ts"), 2),
-        task("5%: five aggregates by 200 hosts", filtered("aggregate", "host", *_FIVE), 1),
+        task("5%: five aggregates by 200 hosts", filtered("aggregate", "host", *_FIVE), 1.2),
         task(
             "5%: distinct users by region",
             filtered("aggregate", "region", "count(DISTINCT usr)"),

@@ -8,6 +8,7 @@ from tools.bench.systems.clickhouse import ClickHouse
 from tools.bench.systems.duck import DuckDb, DuckDbOnParquet, TunedDuckDb
 from tools.bench.systems.floor import Floor
 from tools.bench.systems.lance import Lance
+from tools.bench.systems.nested import NestedClickHouse, NestedDuckDb
 from tools.bench.systems.ours import Bitstrata, Release1
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "DuckDbOnParquet",
     "Floor",
     "Lance",
+    "NestedClickHouse",
+    "NestedDuckDb",
     "Release1",
     "TunedDuckDb",
 ]

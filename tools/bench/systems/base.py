@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tools.bench.data import Dataset
-from tools.bench.work import PAGE, Query
+from tools.bench.work import COMMONEST, PAGE, Query
 
 
 class System:
@@ -14,17 +14,12 @@ class System:
 
     @classmethod
     def add_search(cls, data: Dataset, place: str) -> bool:
-        """Build a full-text index, and say whether the system has such a thing."""
+        """Build a full-text index, and say whether the system needs that step."""
         return False
 
     @classmethod
     def stored_bytes(cls, place: str) -> int:
         return sum(file.stat().st_size for file in Path(place).rglob("*") if file.is_file())
-
-    @classmethod
-    def newest_bytes(cls, place: str) -> int:
-        """Return the size of the newest version, without what only older ones need."""
-        return cls.stored_bytes(place)
 
     def close(self) -> None:
         """Let go of the store, so that the next handle shares no cache with this one."""
@@ -39,9 +34,6 @@ class SqlSystem(System):
     def count(self, query: Query) -> int:
         return self.sql(f"SELECT count(*) FROM t WHERE {query.sql}")[0][0].as_py()
 
-    def count_without_search_index(self, query: Query) -> int:
-        return self.count(query)
-
     def search(self, query: Query) -> int:
         return self.count(query)
 
@@ -51,6 +43,10 @@ class SqlSystem(System):
     def top(self, query: Query) -> pa.Table:
         order = f"ORDER BY {query.column} DESC LIMIT {PAGE}"
         return self.sql(f"SELECT * FROM t WHERE {query.sql} {order}")
+
+    def commonest(self, query: Query) -> pa.Table:
+        groups = f"WHERE {query.sql} GROUP BY 1 ORDER BY 2 DESC LIMIT {COMMONEST}"
+        return self.sql(f"SELECT {query.column}, count(*) FROM t {groups}")
 
     def histogram(self, query: Query) -> pa.Table:
         return self._grouped(self._hour(query.column), ["count(*)"], query)

@@ -23,11 +23,11 @@ class ClickHouse(SqlSystem):
     @classmethod
     def load(cls, data: Dataset, place: str) -> None:
         bloom = f"INDEX bloom {data.many_valued} TYPE bloom_filter(0.001) GRANULARITY 1"
-        source = str(data.path.resolve()).replace("\\", "\\\\").replace("'", "\\'")
+        source = cls._quoted(str(data.path.resolve()))
         cls._run(
             place,
             f"CREATE TABLE t ({_LOG_COLUMNS}, {bloom}) ENGINE MergeTree ORDER BY ts",
-            f"INSERT INTO t SELECT * FROM file('{source}', Parquet)",
+            f"INSERT INTO t SELECT * FROM file({source}, Parquet)",
             "OPTIMIZE TABLE t FINAL",
         )
 
@@ -46,6 +46,10 @@ class ClickHouse(SqlSystem):
         with closing(cls(place)) as handle:
             parts = "system.parts WHERE active AND table = 't'"
             return handle.sql(f"SELECT sum(bytes_on_disk) FROM {parts}")[0][0].as_py()
+
+    @staticmethod
+    def _quoted(text: str) -> str:
+        return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
     @classmethod
     def _run(cls, place: str, *statements: str) -> None:

@@ -4,18 +4,14 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from tools.bench.data import Dataset
 from tools.bench.systems.base import System
-from tools.bench.work import PAGE, Query
-
-_BEFORE_SEARCH = "before-search"
+from tools.bench.work import COMMONEST, PAGE, Query
 
 
 class Bitstrata(System):
@@ -28,41 +24,17 @@ class Bitstrata(System):
         with index.open(place) as db:
             db.create_table("t", data.path)
 
-    @classmethod
-    def add_search(cls, data: Dataset, place: str) -> bool:
-        import index
-
-        with index.open(place) as db:
-            db.store.pin(_BEFORE_SEARCH)
-            db.table("t").create_index(data.searched, kind="search")
-        return True
-
-    @classmethod
-    def newest_bytes(cls, place: str) -> int:
-        import index
-
-        with index.open(place, read_only=True) as db, tempfile.TemporaryDirectory() as copy:
-            db.store.backup(copy)
-            return cls.stored_bytes(copy)
-
-    def __init__(self, place: str, as_of: int | None = None) -> None:
+    def __init__(self, place: str) -> None:
         import index
 
         self._db = index.open(place, read_only=True)
-        self._table = self._db.table("t", as_of)
+        self._table = self._db.table("t")
 
     def close(self) -> None:
         self._db.close()
 
-    @cached_property
-    def _before_search(self) -> Any:
-        return self._db.table("t", _BEFORE_SEARCH)
-
     def count(self, query: Query) -> int:
         return self._table.count(query.sql)
-
-    def count_without_search_index(self, query: Query) -> int:
-        return self._before_search.count(query.sql)
 
     def search(self, query: Query) -> int:
         return self._table.count(f"search({query.column}, '{' '.join(query.words)}')")
@@ -80,6 +52,10 @@ class Bitstrata(System):
 
     def top(self, query: Query) -> pa.Table:
         return self._table.page(query.sql, limit=PAGE, order_by=query.column).rows
+
+    def commonest(self, query: Query) -> pa.Table:
+        counts = self._table.facet(query.column, query.sql, limit=COMMONEST)
+        return pa.table({"value": list(counts), "count": list(counts.values())})
 
     def histogram(self, query: Query) -> pa.Table:
         return self._table.histogram(query.column, query.sql, every="1h")
