@@ -34,8 +34,9 @@ from persist.blob import Backend, Bucket, Location
 from persist.checks import check_name, whole_number
 from persist.codecs import BulkCodec, BytesCodec, Codec
 from persist.engine import CACHE_BYTES, Engine
-from persist.errors import StorageError
+from persist.errors import RejectedError, StorageError
 from persist.forking import reset_on_fork
+from persist.joining import Plan, Prepare, StaleError
 from persist.limits import Limits
 from persist.log.history import Version
 from persist.log.objects import HEAD, Entry, decode_head
@@ -45,6 +46,7 @@ from persist.state.commands import AllowCompaction, Command, Restore, Seal, Unli
 from persist.state.meta import ArrangementMeta, BlobMeta, Part, arrangement_of, find_stream
 from persist.store import Store, open_lazily, view_of
 from persist.stream import RESERVED_PREFIX
+from persist.transaction import Transaction
 from persist.view import View
 
 __all__ = [
@@ -69,9 +71,11 @@ __all__ = [
     "NotCachedError",
     "Part",
     "PartWriter",
+    "Plan",
     "Restore",
     "RunWriter",
     "Stage",
+    "StaleError",
     "Task",
     "Ticket",
     "Traffic",
@@ -209,7 +213,7 @@ class Handle:
 
         return Stage(engine.blob, engine.runtime, staged, inline)
 
-    def commit(self, plan: Callable[[BlobMeta], Sequence[Command]]) -> BlobMeta:
+    def commit(self, plan: Plan) -> BlobMeta:
         """Commit the commands that `plan` gives for the state that they meet, and return the next.
 
         Other threads' commits wait while a plan runs, and it runs again after each lost race. So it
@@ -221,6 +225,24 @@ class Handle:
                 return plan(meta)
 
         return self._view.writer().commit(in_memory).meta
+
+    def join(self, tx: Transaction, prepare: Prepare) -> None:
+        """Make a change part of a transaction, to be committed with it or not at all.
+
+        `prepare` does the I/O and returns a plan, as for `commit`. It is called now, with the last
+        state seen. The plan meets the state that the transaction's earlier steps leave. If it
+        raises `StaleError` or `NotCachedError`, `prepare` is called again, with a state that has
+        those steps in it. That state is not committed, so keep nothing under its seqno.
+        """
+        if not isinstance(tx, Transaction):
+            raise RejectedError(f"tx must come from store.transaction(), not {tx!r:.80}")
+
+        def checked(meta: BlobMeta) -> Plan:
+            self.check_writable()
+            self._view.check_same_store(tx._engine, "what is changed in this transaction")
+            return prepare(meta)
+
+        tx._join(checked)
 
     def ticket(self, seqno: int) -> "Ticket":
         return Ticket(self._engine.blob, self.store_id, seqno, self.limits)

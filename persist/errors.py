@@ -10,7 +10,7 @@ class RejectedError(PersistError):
 
 
 class ConflictError(RejectedError):
-    """A stream's seal was not the expected one. `seal` is the real seal."""
+    """What a transaction read has changed, or a seal was not the expected one but `seal`."""
 
     def __init__(self, message: str, seal: int = 0) -> None:
         super().__init__(message)

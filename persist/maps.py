@@ -1,49 +1,26 @@
 """Typed maps from text to values. Each is a stream in which a key's newest value stands."""
 
-import logging
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import count
-from typing import Any, Generic, TypeVar, overload
+from itertools import chain
+from typing import Any, Generic, TypeVar, cast, overload
 
 import msgspec
 
-from persist.batch.fetch import Fetcher
+from persist.batch.latest import DELETED
+from persist.batch.map_reader import END, MapReader
 from persist.batch.writer import successor
 from persist.engine import Engine
 from persist.errors import ExpiredError, PersistError, RejectedError
-from persist.state.commands import Command
+from persist.map_values import ValueCodec
+from persist.retries import commit_alone, transact
 from persist.state.meta import BlobMeta, Part, StreamRegistration, arrangement_of
-from persist.transaction import commit_alone
-from persist.updates import DELETED, MapChanges, encode_one
+from persist.stream import follow
+from persist.transaction import Transaction
+from persist.updates import encode_one
 from persist.view import View
 
 _V = TypeVar("_V")
 _D = TypeVar("_D")
-
-_LONGEST_BACK_OFF = 1.0  # Seconds.
-
-_log = logging.getLogger("persist")
-
-
-class ValueCodec:
-    """MessagePack for values of one type. What would not read back as that type is refused."""
-
-    name = "msgpack"
-
-    def __init__(self, kind: Any) -> None:
-        try:
-            self.decode = msgspec.msgpack.Decoder(kind).decode
-        except (TypeError, NameError) as error:
-            raise RejectedError(f"a map cannot hold values of type {kind!r}: {error}") from error
-
-    def encode(self, value: Any) -> bytes:
-        self.decode(data := msgspec.msgpack.encode(value))
-        return data
-
-
-class _ChangedError(RejectedError):
-    """The value that an update read is not known to be the present one."""
 
 
 class Map(Generic[_V]):
@@ -108,14 +85,35 @@ class Map(Generic[_V]):
             ExpiredError: The map came from a view of a version that `gc` has since deleted.
         """
         encoded = self._key(key)
-        data = self._read(encoded, {})
+        data = self._latest(lambda reader: reader.value(encoded))
         return self._decoded(encoded, data) if data else default
 
-    def items(self, prefix: str = "") -> Iterator[tuple[str, _V]]:
+    def __getitem__(self, key: str) -> _V:
+        if (value := self.get(key, self)) is self:
+            raise KeyError(key)
+        return cast(_V, value)
+
+    def __contains__(self, key: str) -> bool:
+        encoded = self._key(key)
+        return self._latest(lambda reader: [*reader.keys(encoded, encoded + b"\0")]) != []
+
+    def __iter__(self) -> Iterator[str]:
+        return self.keys()
+
+    def items(
+        self,
+        prefix: str = "",
+        start: str | None = None,
+        stop: str | None = None,
+        reverse: bool = False,
+    ) -> Iterator[tuple[str, _V]]:
         """Read keys with their values lazily, as they are when this is called.
 
         Args:
             prefix: Only keys that start with this are read.
+            start: The least key to read, or None for no bound.
+            stop: The key to stop before, or None for no bound.
+            reverse: Give the greatest key first.
 
         Returns:
             An iterator of `(key, value)`, sorted by key.
@@ -123,15 +121,60 @@ class Map(Generic[_V]):
         Raises:
             ExpiredError: From the iterator, if `gc` deletes that version before it has been read.
         """
-        start, meta = self._key(prefix), self._view.current()
-        reader = self._view.engine.reader(meta, self._registration)
-        seal = arrangement_of(meta, self._registration.id).seal
-        return (
-            (key.decode(), self._decoded(key, data))
-            for rows in reader.merged(start, successor(start), seal)
-            for key, data in zip(rows.keys.to_pylist(), rows.vals.to_pylist(), strict=True)
-            if data
-        )
+        found = self._reader().items(*self._range(prefix, start, stop), reverse)
+        return ((key.decode(), self._decoded(key, data)) for key, data in found if data != DELETED)
+
+    def keys(
+        self,
+        prefix: str = "",
+        start: str | None = None,
+        stop: str | None = None,
+        reverse: bool = False,
+    ) -> Iterator[str]:
+        """Give the keys that `items` would, without reading large values.
+
+        Args:
+            prefix: Only keys that start with this are read.
+            start: The least key to read, or None for no bound.
+            stop: The key to stop before, or None for no bound.
+            reverse: Give the greatest key first.
+
+        Returns:
+            An iterator of keys, sorted.
+
+        Raises:
+            ExpiredError: From the iterator, if `gc` deletes that version before it has been read.
+        """
+        return map(bytes.decode, self._reader().keys(*self._range(prefix, start, stop), reverse))
+
+    def watch(
+        self, prefix: str = "", after: int | None = None, timeout: float | None = None
+    ) -> Iterator[tuple[int, str, _V | None]]:
+        """Follow the puts and deletions of keys, in the order of their commits.
+
+        Args:
+            prefix: Only keys that start with this are followed.
+            after: The seqno to start after. By default it is the present one.
+            timeout: End after this many seconds without a change. None never ends.
+
+        Returns:
+            An iterator of `(seqno, key, value)`. The value is None for a deletion.
+
+        Raises:
+            ExpiredError: `gc` has deleted entries that were not read yet.
+            NotFoundError: The map was destroyed.
+            RejectedError: `timeout` is not a number of seconds.
+        """
+        keys = self._range(prefix, None, None)
+
+        def changes(meta: BlobMeta, parts: list[Part]) -> list[tuple[int, str, _V | None]] | None:
+            reader = MapReader(self._view.engine.fetcher(meta.seqno), parts)
+            return [
+                (meta.seqno, key.decode(), None if data == DELETED else self._decoded(key, data))
+                for key, data in reader.items(*keys)
+            ] or None
+
+        return chain.from_iterable(follow(self._view, self._registration, after, timeout, changes))
 
     def update(self, key: str, fn: Callable[[_V | None], _V]) -> _V:
         """Replace a key's value by a function of it, atomically.
@@ -142,7 +185,7 @@ class Map(Generic[_V]):
                 again if another writer changes the key first, so it should have no other effects.
 
         Returns:
-            The value that was committed.
+            The new value. If it is the same as the old one, nothing is committed.
 
         Raises:
             RejectedError: The new value has another type, or the map is read-only. What `fn`
@@ -151,64 +194,35 @@ class Map(Generic[_V]):
         engine, encoded = self._view.writer(), self._key(key)
         if not callable(fn):
             raise RejectedError(f"update takes a function, not {fn!r:.80}. For a value, use put")
-        for losses in count():
-            began = engine.runtime.now()
-            seen: dict[str, bytes | None] = {}
-            old = self._read(encoded, seen)
-            new = fn(self._decoded(encoded, old) if old else None)
-            changes = MapChanges(self._registration.id, engine.stage())
-            changes.add(encoded, data := self._value(key, new))
-            changes.flush()
-            try:
-                engine.commit(partial(self._if_unchanged, encoded, old, seen, changes))
-                break
-            except (_ChangedError, ExpiredError) as lost:
-                _log.debug("an update of the map %r will be tried again: %s", self.name, lost)
-            took = max(0, engine.runtime.now() - began) / 1e6
-            engine.runtime.back_off(min(losses * took, _LONGEST_BACK_OFF))
-        return self._decoded(encoded, data)
 
-    def _if_unchanged(
-        self,
-        key: bytes,
-        old: bytes,
-        seen: dict[str, bytes | None],
-        changes: MapChanges,
-        meta: BlobMeta,
-    ) -> list[Command]:
-        """Return an update's commands, if the key still has its `old` value. This does no I/O."""
-        fetcher, now = self._view.engine.fetcher(meta.seqno), None
-        for part in self._parts_around(meta, key):
-            if part.inline is None and part.key not in seen:
-                raise _ChangedError("a part that may hold its key was uploaded meanwhile")
-            now = seen[part.key] if part.key in seen else _value_in(fetcher, part, key)
-            if now is not None:
-                break
-        if (now or DELETED) != old:
-            raise _ChangedError("another writer changed its key")
-        return changes.commands(meta)
+        def step(tx: Transaction) -> _V:
+            old = tx._stored(self, encoded)
+            data = self._value(key, fn(self._decoded(encoded, old) if old else None))
+            # What was stored may be spelled otherwise, as when the type has since gained a field.
+            if not old or data not in (old, self._values.plain(self._decoded(encoded, old))):
+                tx._changes(self).add(encoded, data)
+            return self._decoded(encoded, data)
 
-    def _read(self, key: bytes, seen: dict[str, bytes | None]) -> bytes:
-        """Return a key's stored value, and note in `seen` what each part that was read has."""
+        return transact(engine, step, outlast_gc=True)
+
+    def _latest(self, read: Callable[[MapReader], _D]) -> _D:
         while True:
-            meta = self._view.current()
-            fetcher, parts = self._view.engine.fetcher(meta.seqno), self._parts_around(meta, key)
             try:
-                if fetcher.remote:
-                    fetcher.load_indexes(parts)
-                for part in parts:
-                    seen[part.key] = found = _value_in(fetcher, part, key)
-                    if found is not None:
-                        return found
-                return DELETED
+                return read(self._reader())
             except ExpiredError:
                 if self._view.fixed is not None:  # Otherwise there is a newer version to read.
                     raise
 
-    def _parts_around(self, meta: BlobMeta, key: bytes) -> list[Part]:
-        """Return the parts that may hold a key, newest first."""
+    def _reader(self) -> MapReader:
+        meta = self._view.current()
         parts = arrangement_of(meta, self._registration.id).parts()
-        return [part for part in parts if part.lower <= key < part.upper][::-1]
+        return MapReader(self._view.engine.fetcher(meta.seqno), parts)
+
+    def _range(self, prefix: str, start: str | None, stop: str | None) -> tuple[bytes, bytes]:
+        first = self._key(prefix)
+        low = first if start is None else max(first, self._key(start))
+        high = min(successor(first) or END, END if stop is None else self._key(stop))
+        return low, max(low, high)
 
     def _key(self, key: str) -> bytes:
         return encode_one(self._keys, "key", key)
@@ -233,13 +247,3 @@ class Map(Generic[_V]):
         """Return the id of the map's stream, if `engine` is a handle on the same store."""
         self._view.check_same_store(engine, f"the map {self.name!r}")
         return self._registration.id
-
-
-def _value_in(fetcher: Fetcher, part: Part, key: bytes) -> bytes | None:
-    """Return the newest value that one part has for a key, if it has any."""
-    stop = key + b"\0"
-    for number in reversed(fetcher.index(part).span(key, stop)):
-        block = fetcher.block(part, number)
-        if rows := block.span(key, stop):
-            return bytes(block.val(rows[-1]))
-    return None

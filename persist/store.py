@@ -1,6 +1,7 @@
 """`open`, and the `Store` that it returns."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, Self, TypeVar, overload
 
@@ -14,7 +15,9 @@ from persist.log.history import Version, check_pin_name
 from persist.maintenance.backup import back_up
 from persist.maintenance.collection import GcReport, collect
 from persist.maintenance.verification import verify
-from persist.maps import Map, ValueCodec
+from persist.map_values import ValueCodec
+from persist.maps import Map
+from persist.retries import transact
 from persist.state.commands import Destroy, Pin, Register, Unpin
 from persist.state.meta import BlobMeta, find_stream
 from persist.stream import Stream, check_not_reserved
@@ -153,7 +156,8 @@ class Store:
 
         Args:
             name: The name of the map, and of the stream that holds it.
-            type: The values' type, which may be any that msgspec decodes. It is not stored.
+            type: The values' type, which may be a pydantic model or any that msgspec decodes. It
+                is not stored.
 
         Returns:
             The map. On a view from `at`, it is as it was then.
@@ -191,6 +195,24 @@ class Store:
     def transaction(self) -> Transaction:
         """Return a new transaction, for use in a `with` block."""
         return Transaction(self._view.writer())
+
+    def transact(self, fn: Callable[[Transaction], _V]) -> _V:
+        """Run a function in a transaction, and again for as long as what it read has changed.
+
+        Args:
+            fn: Takes the transaction. It may run several times, so it should have no other effects.
+
+        Returns:
+            What `fn` returned in the run that was committed.
+
+        Raises:
+            ConflictError: A condition other than a read failed, such as the `expect` of a seal.
+            CommitUnknownError: The commit may or may not have landed, and is not repeated. What
+                `fn` raises passes through, and then nothing is committed.
+        """
+        if not callable(fn) or inspect.iscoroutinefunction(fn) or inspect.isgeneratorfunction(fn):
+            raise RejectedError(f"transact takes a plain function, not {fn!r:.80}")
+        return transact(self._view.writer(), fn)
 
     def pin(self, name: str, at: Version | None = None) -> int:
         """Keep a version safe from `gc`.

@@ -1,8 +1,8 @@
 """A handle on one stream: writing, sealing, snapshots and listening."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from persist.batch.latest import MAP_VALUES
 from persist.batch.reader import Reader
@@ -11,14 +11,16 @@ from persist.engine import Engine
 from persist.errors import ExpiredError, RejectedError
 from persist.log.objects import Entry
 from persist.log.tail import tail
+from persist.retries import commit_alone
 from persist.snapshot import Snapshot
 from persist.state.commands import Restore, Seal, Unlink, Write
-from persist.state.meta import BlobMeta, StreamRegistration, arrangement_of, position_of
-from persist.transaction import commit_alone
+from persist.state.meta import BlobMeta, Part, StreamRegistration, arrangement_of, position_of
 from persist.updates import Update, decoded, encoded_rows
 from persist.view import View
 
 RESERVED_PREFIX = "bitstrata/table/"
+
+_E = TypeVar("_E")
 
 
 def check_not_reserved(name: str) -> None:
@@ -117,36 +119,16 @@ class Stream:
             NotFoundError: The stream was destroyed.
             RejectedError: `timeout` is not a number of seconds.
         """
-        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
-            raise RejectedError(f"timeout must be None or seconds, zero or more, not {timeout!r}")
-        engine = self._view.engine
-        start = (self._view if after is None else self._view.at(after)).current()
-        if self._registered_in(start):
-            position_of(start, self.id)  # A stream destroyed by then would never have an event.
-        return tail(engine.follower, engine.runtime, start, timeout, self._event, engine.refresh)
 
-    def _registered_in(self, meta: BlobMeta) -> bool:
-        return self.id < len(meta.id_mapping) + len(meta.graveyard)
-
-    def _event(self, entry: Entry, meta: BlobMeta) -> Event | None:
-        if not self._registered_in(meta):
-            return None
-        seal = arrangement_of(meta, self.id).seal
-        if any(isinstance(c, Restore | Unlink) and c.stream == self.id for c in entry.commands):
-            raise ExpiredError(
-                f"version {meta.seqno} restored or unlinked parts of stream {self.name!r}. "
-                "Take a new snapshot, and listen from there"
-            )
-        own = [c for c in entry.commands if isinstance(c, Write | Seal) and c.stream == self.id]
-        if not own:
-            return None
-        engine, updates = self._view.engine, []
-        fetcher, codecs = engine.fetcher(meta.seqno), self._codecs()
-        for command in own:
-            if isinstance(command, Write):
-                for rows in Reader(fetcher, [command.part], codecs[1]).unmerged(b"", None):
+        def event_of(meta: BlobMeta, parts: list[Part]) -> Event:
+            updates = []
+            fetcher, codecs = self._view.engine.fetcher(meta.seqno), self._codecs()
+            for part in parts:
+                for rows in Reader(fetcher, [part], codecs[1]).unmerged(b"", None):
                     updates += decoded(encoded_rows(rows), *codecs)
-        return Event(meta.seqno, updates, seal)
+            return Event(meta.seqno, updates, arrangement_of(meta, self.id).seal)
+
+        return follow(self._view, self._registration, after, timeout, event_of)
 
     def _check_changeable(self, engine: Engine) -> None:
         self._view.check_same_store(engine, f"stream {self.name!r}")
@@ -157,3 +139,37 @@ class Stream:
     def _codecs(self) -> tuple[Codec, Codec]:
         engine, stream = self._view.engine, self._registration
         return engine.codecs.require(stream.key_codec_name), engine.value_codec(stream)
+
+
+def follow(
+    view: View,
+    stream: StreamRegistration,
+    after: int | None,
+    timeout: float | None,
+    event_of: Callable[[BlobMeta, list[Part]], _E | None],
+) -> Iterator[_E]:
+    """Return the events of the commits that write or seal a stream, made from their new parts."""
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) >= 0):
+        raise RejectedError(f"timeout must be None or seconds, zero or more, not {timeout!r}")
+
+    def exists(meta: BlobMeta) -> bool:
+        if made := stream.id < len(meta.id_mapping) + len(meta.graveyard):
+            position_of(meta, stream.id)  # A destroyed stream would never have an event again.
+        return made
+
+    def event(entry: Entry, meta: BlobMeta) -> _E | None:
+        if not exists(meta):
+            return None
+        own = [c for c in entry.commands if getattr(c, "stream", None) == stream.id]
+        if any(isinstance(command, Restore | Unlink) for command in own):
+            raise ExpiredError(
+                f"version {meta.seqno} restored or unlinked parts of stream {stream.name!r}. "
+                "Take a new snapshot, and listen from there"
+            )
+        if not any(isinstance(command, Write | Seal) for command in own):
+            return None
+        return event_of(meta, [command.part for command in own if isinstance(command, Write)])
+
+    engine = view.engine
+    exists(start := (view if after is None else view.at(after)).current())
+    return tail(engine.follower, engine.runtime, start, timeout, event, engine.refresh)

@@ -1,22 +1,29 @@
-"""Changes to many streams and maps, committed as one."""
+"""Reads of maps, and changes to many streams and maps, committed as one."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar, overload
 
+from persist.batch.fetch import Fetcher
+from persist.batch.latest import DELETED
+from persist.batch.traffic import NotCachedError, Traffic
 from persist.batch.writer import write_parts
 from persist.checks import whole_number
 from persist.codecs import Codec
 from persist.engine import Engine
 from persist.errors import ExpiredError, RejectedError
-from persist.state.commands import AllowCompaction, Command, Seal, Write
+from persist.joining import Joined, Prepare, StaleError
+from persist.reads import Reads
+from persist.state.commands import Advance, AllowCompaction, Command, Seal, Write
+from persist.state.machine import apply
 from persist.state.meta import BlobMeta, arrangement_of, position_of
 from persist.state.streams import check_expected
-from persist.updates import DELETED, Encoder, MapChanges
+from persist.updates import Encoder, MapChanges
 
-_STAGING_ATTEMPTS = 3
+_V = TypeVar("_V", covariant=True)
+_D = TypeVar("_D")
 
 
 class _Stream(Protocol):
@@ -26,22 +33,26 @@ class _Stream(Protocol):
     def _codecs(self) -> tuple[Codec, Codec]: ...
 
 
-class _Map(Protocol):
+class _Map(Protocol[_V]):
     def _id_in(self, engine: Engine) -> int: ...
     def _key(self, key: str) -> bytes: ...
     def _value(self, key: str, value: Any) -> bytes: ...
+    def _decoded(self, key: bytes, data: bytes) -> _V: ...
+    def _range(self, prefix: str, start: str | None, stop: str | None) -> tuple[bytes, bytes]: ...
 
 
 class Transaction:
     """Steps that take effect in order, all or none, when the `with` block ends without an error.
 
-    Afterwards `seqno` is the commit's.
+    If what `get` or `items` read has changed by then, nothing is committed, and that is a
+    `ConflictError`. Afterwards `seqno` is the commit's.
     """
 
     def __init__(self, engine: Engine) -> None:
         self._commands: list[Command] = []
         self._encoders: dict[int, Encoder] = {}
         self._maps: dict[int, MapChanges] = {}
+        self._reads, self._joined = Reads(engine), Joined()
         self._over: str | None = None
         self.seqno: int | None = None
         self._engine, self._stage = engine, engine.stage()
@@ -94,7 +105,69 @@ class Transaction:
             self._check_stream(stream)
             self._commands.append(AllowCompaction(stream.id, whole_number("since", since)))
 
-    def put(self, map: _Map, key: str, value: Any) -> None:
+    @overload
+    def get(self, map: _Map[_V], key: str) -> _V | None: ...
+    @overload
+    def get(self, map: _Map[_V], key: str, default: _D) -> _V | _D: ...
+    def get(self, map: _Map[Any], key: str, default: Any = None) -> Any:
+        """Look a key up, as of the transaction's first read and with its own writes.
+
+        Args:
+            map: A map of this store.
+            key: Any text.
+            default: What to return if the key is absent.
+
+        Returns:
+            The key's value, or `default`.
+
+        Raises:
+            ConflictError: `gc` has deleted that version, and an earlier read has changed since.
+        """
+        self._id_of(map)
+        data = self._stored(map, encoded := map._key(key))
+        return default if data == DELETED else map._decoded(encoded, data)
+
+    def items(
+        self,
+        map: _Map[_V],
+        prefix: str = "",
+        start: str | None = None,
+        stop: str | None = None,
+        reverse: bool = False,
+    ) -> Iterator[tuple[str, _V]]:
+        """Read a range of keys lazily, as `get` would read them at this call.
+
+        The range counts as read as far as you iterate. A new key there is a conflict too.
+
+        Args:
+            map: A map of this store.
+            prefix: Only keys that start with this are read.
+            start: The least key to read, or None for no bound.
+            stop: The key to stop before, or None for no bound.
+            reverse: Give the greatest key first.
+
+        Returns:
+            An iterator of `(key, value)`, sorted by key.
+
+        Raises:
+            ConflictError: As for `get`.
+        """
+        stream_id, keys = self._id_of(map), map._range(prefix, start, stop)
+        self._reads.version()
+        found = self._reads.items(stream_id, *keys, reverse)
+        if changes := self._maps.get(stream_id):
+            found = changes.over(found, self._own_parts(), *keys, reverse)
+
+        def decoded() -> Iterator[tuple[str, _V]]:
+            self._check_usable()
+            for key, data in found:
+                if data != DELETED:
+                    yield key.decode(), map._decoded(key, data)
+                    self._check_usable()
+
+        return decoded()
+
+    def put(self, map: _Map[Any], key: str, value: Any) -> None:
         """Set a key's value in a map.
 
         Args:
@@ -108,7 +181,7 @@ class Transaction:
         with self._step():
             self._changes(map).add(map._key(key), map._value(key, value))
 
-    def delete(self, map: _Map, key: str) -> None:
+    def delete(self, map: _Map[Any], key: str) -> None:
         """Remove a key from a map, whether or not it is there.
 
         Args:
@@ -122,7 +195,7 @@ class Transaction:
             self._changes(map).add(map._key(key), DELETED)
 
     def __del__(self) -> None:
-        if not self._over and (self._commands or self._encoders or self._maps):
+        if not self._over and (self._commands or self._encoders or self._maps or self._joined):
             message = "a transaction was never committed. Take its steps inside a `with` block"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
@@ -143,9 +216,32 @@ class Transaction:
                 self._flush(stream_id)
             for changes in self._maps.values():
                 changes.flush()
-            self.seqno = self._engine.commit(self._draft).meta.seqno
+            self.seqno = self._commit().seqno
+
+    def _commit(self) -> BlobMeta:
+        while True:
+            try:
+                return self._engine.commit(self._draft).meta
+            except (NotCachedError, StaleError):
+                self._prepare_again()
+
+    def _prepare_again(self) -> None:
+        """Do the reading that a commit needs and may not do, as other threads wait for it."""
+        latest = self._reads.catch_up()
+        meta = apply(latest, Advance(latest.commit_id, self._engine.runtime.now()))
+        try:
+            self._joined.commands(meta, self._own_commands(meta), renew=True)
+        except ExpiredError:
+            # Another round helps only if `gc` has removed the version that was being read.
+            if self._engine.refresh().floor <= latest.seqno:
+                raise
 
     def _draft(self, meta: BlobMeta) -> list[Command]:
+        with Traffic(allowed=False):
+            self._reads.check(meta)
+        return self._joined.commands(meta, self._own_commands(meta), renew=False)
+
+    def _own_commands(self, meta: BlobMeta) -> list[Command]:
         for stream_id in self._encoders:
             position_of(meta, stream_id)  # Even an empty write to a destroyed stream is refused.
         self._check_expectations(meta)
@@ -167,11 +263,26 @@ class Transaction:
             raise RejectedError(f"expected a stream from store.stream(), not {stream!r:.80}")
         stream._check_changeable(self._engine)
 
-    def _changes(self, map: _Map) -> MapChanges:
+    def _join(self, prepare: Prepare) -> None:
+        with self._step():
+            self._joined.add(prepare, self._engine.follower.meta)
+
+    def _stored(self, map: _Map[Any], key: bytes) -> bytes:
+        changes = self._maps.get(stream_id := self._id_of(map))
+        own = changes.value(self._own_parts(), key) if changes else None
+        return self._reads.value(stream_id, key) if own is None else own
+
+    def _own_parts(self) -> Fetcher:
+        return self._engine.fetcher(self._stage.staged or 0)
+
+    def _id_of(self, map: _Map[Any]) -> int:
+        self._check_usable()
         if not hasattr(map, "_id_in"):
             raise RejectedError(f"expected a map from store.map(), not {map!r:.80}")
-        stream_id = map._id_in(self._engine)
-        if stream_id not in self._maps:
+        return map._id_in(self._engine)
+
+    def _changes(self, map: _Map[Any]) -> MapChanges:
+        if (stream_id := self._id_of(map)) not in self._maps:
             self._maps[stream_id] = MapChanges(stream_id, self._stage)
         return self._maps[stream_id]
 
@@ -194,21 +305,3 @@ class Transaction:
         if encoder is not None and encoder.size:
             parts = write_parts(self._stage, encoder.val_codec, encoder.take())
             self._commands += [Write(stream_id, part) for part in parts]
-
-
-def commit_alone(engine: Engine, step: Callable[[Transaction], None], again: bool = True) -> int:
-    """Commit one step as a transaction, and return its seqno.
-
-    With `again`, the step is run again if `gc` overtakes its upload.
-    """
-    attempts = _STAGING_ATTEMPTS if again else 1
-    while True:
-        try:
-            with Transaction(engine) as transaction:
-                step(transaction)
-        except ExpiredError:
-            if not (attempts := attempts - 1):
-                raise
-        else:
-            assert transaction.seqno is not None
-            return transaction.seqno

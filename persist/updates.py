@@ -1,5 +1,6 @@
 """Updates as callers see them, and converting them to and from encoded columns."""
 
+import heapq
 import operator
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -8,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from persist.batch.columns import Columns, binary_array
+from persist.batch.fetch import Fetcher
 from persist.batch.format import MAX_ROW_BYTES
 from persist.batch.latest import MAP_VALUES
+from persist.batch.map_reader import Item, MapReader
 from persist.batch.writer import Stage, timed, write_parts
 from persist.checks import whole_number
 from persist.codecs import Codec, folds
 from persist.errors import PersistError, RejectedError
 from persist.state.commands import AllowCompaction, Command, Seal, Write
 from persist.state.meta import BlobMeta, Part, arrangement_of
-
-DELETED = b""  # What a map stores for a key that is deleted. No MessagePack value is empty.
 
 _MAX_DIFF = 2**63 - 1
 _ROW_OVERHEAD = 200  # What Python spends on one encoded row, beyond its bytes.
@@ -98,6 +99,23 @@ class MapChanges:
         self._size += len(key) + len(value) + _ROW_OVERHEAD
         if self._size >= self._stage.limits.buffer_bytes:
             self.flush()
+
+    def value(self, fetcher: Fetcher, key: bytes) -> bytes | None:
+        """Return the last value that was added for a key, if there is one."""
+        value = self._values.get(key)
+        return MapReader(fetcher, self._parts).value(key) if value is None else value
+
+    def over(
+        self, stored: Iterator[Item], fetcher: Fetcher, start: bytes, stop: bytes, reverse: bool
+    ) -> Iterator[Item]:
+        """Return a range's `stored` items as the changes so far leave them, deletions included."""
+        held = sorted(
+            (item for item in self._values.items() if start <= item[0] < stop), reverse=reverse
+        )
+        flushed = MapReader(fetcher, self._parts).items(start, stop, reverse)
+        key = operator.itemgetter(0)
+        newest_first = heapq.merge(held, flushed, stored, key=key, reverse=reverse)
+        return (next(same) for _, same in groupby(newest_first, key))
 
     def flush(self) -> None:
         if self._values:

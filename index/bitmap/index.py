@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +23,12 @@ from index.scan import (
     as_query,
     eval_bitmap_query_bucket_iter,
 )
-from persist import NotFoundError, RejectedError, Store
-from persist.bulk import Columns, Handle, RunWriter, binary_array, find_stream, publish
+from persist import NotFoundError, RejectedError, Store, Transaction
+from persist.bulk import Columns, Handle, Plan, RunWriter, binary_array, find_stream, publish
 
 _CHUNK_MEMBERS = 1 << 20
 
+_Change = Mapping[BitmapKey, Iterable[int]]
 _Members = NDArray[np.uint64]
 
 
@@ -62,33 +64,47 @@ class BitmapIndex:
         self._stream = stream
         self.name = name
 
-    def add(self, members: Mapping[BitmapKey, Iterable[int]]) -> int:
+    @overload
+    def add(self, members: _Change, *, tx: None = None) -> int: ...
+    @overload
+    def add(self, members: _Change, *, tx: Transaction) -> None: ...
+    def add(
+        self, members: Mapping[BitmapKey, Iterable[int]], *, tx: Transaction | None = None
+    ) -> int | None:
         """Add members to each key, all in one commit.
 
         Args:
             members: The ids to add, for each key.
+            tx: A transaction of the same store, with which to commit.
 
         Returns:
-            The commit's seqno.
+            The commit's seqno, or None in a transaction.
 
         Raises:
             InputError: An id is not an unsigned 64-bit integer.
         """
-        return self._commit(members, remove=False)
+        return self._commit(members, tx, remove=False)
 
-    def remove(self, members: Mapping[BitmapKey, Iterable[int]]) -> int:
+    @overload
+    def remove(self, members: _Change, *, tx: None = None) -> int: ...
+    @overload
+    def remove(self, members: _Change, *, tx: Transaction) -> None: ...
+    def remove(
+        self, members: Mapping[BitmapKey, Iterable[int]], *, tx: Transaction | None = None
+    ) -> int | None:
         """Remove members from each key, all in one commit.
 
         Args:
             members: The ids to remove, for each key.
+            tx: A transaction of the same store, with which to commit.
 
         Returns:
-            The commit's seqno.
+            The commit's seqno, or None in a transaction.
 
         Raises:
             InputError: An id is not an unsigned 64-bit integer.
         """
-        return self._commit(members, remove=True)
+        return self._commit(members, tx, remove=True)
 
     def source(self) -> ArrangementSource:
         """Return the index as it is now, for the evaluators. Later commits do not change it."""
@@ -131,12 +147,18 @@ class BitmapIndex:
         except ScanFaultError as fault:
             raise_cause(fault)
 
-    def _commit(self, members: Mapping[BitmapKey, Iterable[int]], remove: bool) -> int:
+    def _commit(self, members: _Change, tx: Transaction | None, remove: bool) -> int | None:
+        if tx is None:
+            return self._handle.commit(self._upload(members, remove)).seqno
+        self._handle.join(tx, lambda _: self._upload(members, remove))
+        return None
+
+    def _upload(self, members: _Change, remove: bool) -> Plan:
         writer = RunWriter(self._handle.stage(), POSTINGS)
         for chunk in _chunks(members):
             writer.add(_postings(chunk, remove))
         parts = writer.flush()
-        return self._handle.commit(lambda meta: publish(meta, self._stream.id, parts)).seqno
+        return lambda meta: publish(meta, self._stream.id, parts)
 
 
 def _chunks(members: Mapping[BitmapKey, Iterable[int]]) -> Iterator[list[tuple[bytes, _Members]]]:

@@ -172,6 +172,7 @@ class StoredIndex(msgspec.Struct, array_like=True):
     checksums: list[int] = []
     fences: list[bytes] = []  # Above the keys before it, and at or below those after it.
     straddled: list[int] = []  # The fences that instead equal a key with rows on both sides.
+    listed: dict[int, list[bytes]] = {}  # The keys of some blocks of a map, by block.
 
     def encode(self) -> bytes:
         return pack(msgspec.msgpack.encode(self))
@@ -183,7 +184,7 @@ _INDEX_DECODER = msgspec.msgpack.Decoder(StoredIndex)
 class BlockIndex:
     """Where a part's blocks are, and which keys each may hold."""
 
-    __slots__ = ("checksums", "footprint", "highs", "lows", "offsets", "whole")
+    __slots__ = ("checksums", "footprint", "highs", "listed", "lows", "offsets", "whole")
 
     def __init__(self, part: Part, data: bytes, whole: bytes | None = None) -> None:
         try:
@@ -199,14 +200,15 @@ class BlockIndex:
         except _MALFORMED as error:
             raise damaged(part, error) from error
         self.offsets = [0, *accumulate(stored.sizes)]
-        self.checksums = stored.checksums
+        self.checksums, self.listed = stored.checksums, stored.listed
         self.lows = stored.fences  # `lows[i]` is at or below every key of block i + 1.
         # `highs[i]` is above every key of block i.
         self.highs = list(stored.fences) if stored.straddled else stored.fences
         for fence in stored.straddled:
             self.highs[fence] += b"\0"
         self.whole = whole  # All the bytes of a small part.
-        self.footprint = len(raw) + 130 * len(stored.sizes) + len(whole or b"") + 600
+        items = len(stored.sizes) + sum(map(len, stored.listed.values()))
+        self.footprint = len(raw) + 130 * items + len(whole or b"") + 600
 
     def span(self, start: bytes, stop: bytes | None) -> range:
         """Return the blocks that may hold keys in `[start, stop)`."""

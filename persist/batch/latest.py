@@ -6,6 +6,8 @@ import pyarrow as pa
 from persist.batch.columns import Ints, binary_buffers, replaced, take
 from persist.codecs import BulkCodec
 
+DELETED = b""  # What a map stores for a key that is deleted. No MessagePack value is empty.
+
 
 class LatestCodec(BulkCodec):
     """A key has its newest value, and an empty value deletes the key."""

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+import numpy as np
 from msgspec.structs import replace
 
-from persist.batch.columns import Columns, repeats
+from persist.batch.columns import Columns, binary_buffers, repeats
 from persist.batch.format import StoredIndex, encode_blocks
+from persist.batch.latest import MAP_VALUES
 from persist.blob import Backend
 from persist.codecs import BulkCodec, Codec
 from persist.errors import StorageError
@@ -19,6 +21,7 @@ from persist.state.meta import MAX_TIME, Part
 
 BATCHES = "batches/"
 _UPLOADS_AT_ONCE = 3
+_LISTED_SHARE = 64  # An index lists a block's keys if the block is this many times their size.
 _BOUND_BYTES = 128  # Every snapshot carries each part's bounds, so long keys are cut short.
 
 
@@ -63,7 +66,7 @@ class Stage:
     ) -> None:
         self._inline = inline
         self._blob, self._runtime, self._seqno = blob, runtime, seqno
-        self._staged: int | None = None
+        self.staged: int | None = None
         self.limits = runtime.limits
         self.remote = blob.concurrency > 1
 
@@ -77,9 +80,9 @@ class Stage:
         """Return what `store` would, and leave the upload, if there is one, to the caller."""
         if self._inline and len(data) <= self.limits.inline_bytes:
             return Inline(self._runtime).store(data)
-        if self._staged is None:
-            self._staged = self._seqno()
-        staged, token = self._staged, self._runtime.token() + self._runtime.token()
+        if self.staged is None:
+            self.staged = self._seqno()
+        staged, token = self.staged, self._runtime.token() + self._runtime.token()
         return f"{BATCHES}{staged:020d}-{token.hex()}", staged
 
     def upload(self, key: str, data: bytes) -> None:
@@ -133,6 +136,8 @@ class PartWriter:
                 self._describe(rows[start:end])
                 self._flush(in_background=True)
                 start = end
+            if self._codec.name == MAP_VALUES.name:
+                self._list_keys(rows[end:stop], len(block))
             self._add_block(first, last, block)
             end = stop
         self._describe(rows[start:] if start else rows)
@@ -143,6 +148,12 @@ class PartWriter:
             self._flush(in_background=False)
         self._wait_for_uploads(0)
         return self._parts
+
+    def _list_keys(self, rows: Columns, block_size: int) -> None:
+        """Put the next block's keys in the index too, if that is cheap and none is a deletion."""
+        key_bytes = len(rows) + np.ptp(binary_buffers(rows.keys)[0])
+        if key_bytes * _LISTED_SHARE <= block_size and MAP_VALUES.settle(rows.vals) is rows.vals:
+            self._index.listed[len(self._blocks)] = rows.keys.to_pylist()
 
     def _add_block(self, first: bytes, last: bytes, block: bytes) -> None:
         if not self._blocks:

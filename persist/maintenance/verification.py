@@ -181,6 +181,10 @@ def check_part(
         for block in blocks:
             if block.key(0) < lows[number] or block.key(block.rows - 1) >= highs[number]:
                 raise damaged(part, f"block {number} has keys outside its bounds")
+            if (keys := index.listed.get(number)) is not None and keys != [
+                block.key(row) for row in range(block.rows) if len(block.val(row))
+            ]:
+                raise damaged(part, f"its index lists other keys than block {number} has")
             number, count = number + 1, count + block.rows
         rows = Columns.concat([*last, Block.join(part, blocks)])
         if not any(_is_sorted(rows, order) for order in (False, True) if folding in (order, None)):

@@ -1,3 +1,5 @@
+import os
+import random
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -131,9 +133,54 @@ def test_old_and_deleted_values_are_erased(blob, store):
     assert not [key for key, data in objects_in(blob).items() if b"secret" in data]
 
 
+def test_in_and_brackets_tell_none_from_absent(store):
+    m = store.map("m")
+    m.put("a", None)
+    m.put("gone", 1)
+    m.delete("gone")
+    assert ("a" in m, "gone" in m, "" in m, dict(m)) == (True, False, False, {"a": None})
+    with pytest.raises(KeyError, match="gone"):
+        m["gone"]
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_keys_are_listed_without_reading_large_values(blob, store, compacted):
+    m, names = store.map("m"), [f"model/{n:02}" for n in range(40)]
+    for first in range(0, 40, 8):
+        with store.transaction() as tx:
+            for name in names[first : first + 8]:
+                tx.put(m, name, os.urandom(100_000))
+    m.put("model/10/small", 1)
+    m.delete(names.pop(20))
+    if compacted:
+        store.compact()
+    cold = persist.open(blob).map("m")
+    blob.calls.clear()
+    assert list(cold.keys(reverse=True)) == sorted([*names, "model/10/small"], reverse=True)
+    assert ("model/07" in cold, "model/20" in cold) == (True, False)
+    assert sum(len(call.result) for call in blob.calls if call.matches("get", "batches/")) < 10_000
+    assert store.verify() == []
+
+
+def test_a_watcher_gets_each_change_under_its_prefix(store, jobs):
+    began = jobs.put("a/old", Job("old"))
+    live = jobs.watch("a/", timeout=0)
+    with store.transaction() as tx:
+        for key in ("a/2", "b", "a/1"):
+            tx.put(jobs, key, Job(key))
+    jobs.put("b", Job("other"))
+    store.compact()
+    last = (jobs.delete("a/old"), "a/old", None)
+    wanted = [(tx.seqno, "a/1", Job("a/1")), (tx.seqno, "a/2", Job("a/2")), last]
+    assert list(live) == list(jobs.watch("a/", after=began, timeout=0)) == wanted
+    assert list(jobs.watch("a/", after=tx.seqno, timeout=0)) == [last]
+
+
 handles = st.integers(0, 1)
 keys = st.sampled_from(["", "a", "a\0", "ab", "b", "é", "\U0010ffff", "k" * 200, "k" * 201])
-values = st.sampled_from([None, 0, "", b"", [1], bytes(range(150))])
+values = st.sampled_from(
+    [None, 0, "", b"", [1], bytes(range(150)), random.Random(0).randbytes(400)]
+)
 
 
 class Maps(RuleBasedStateMachine):
@@ -186,6 +233,17 @@ class Maps(RuleBasedStateMachine):
         assert self.maps[handle].get(key, "absent") == self.model.get(key, "absent")
         wanted = [item for item in sorted(self.model.items()) if item[0].startswith(key)]
         assert list(self.maps[handle].items(prefix=key)) == wanted
+        assert (key in self.maps[handle]) == (key in self.model)
+
+    @rule(handle=handles, start=st.none() | keys, stop=st.none() | keys, reverse=st.booleans())
+    def read_a_range(self, handle, start, stop, reverse):
+        inside = (
+            key for key in self.model if (start or "") <= key and (stop is None or key < stop)
+        )
+        wanted = sorted(inside, reverse=reverse)
+        assert list(self.maps[handle].keys("", start, stop, reverse)) == wanted
+        found = self.maps[handle].items("", start, stop, reverse)
+        assert list(found) == [(key, self.model[key]) for key in wanted]
 
     @rule(handle=handles)
     def pin(self, handle):

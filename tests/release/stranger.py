@@ -146,7 +146,7 @@ class Store:
     def part_rows(self, part):
         data = part.get("inline") or (self.root / part["key"]).read_bytes()
         index = read_chunk(data[part["index_offset"] :], part["index_checksum"])
-        sizes, checksums, fences, straddled = unpack(index)
+        sizes, checksums, fences, straddled, *_ = unpack(index)
         blocks = Bytes(data)
         for number, (size, checksum) in enumerate(zip(sizes, checksums, strict=True)):
             for key, val, time, diff in block_rows(read_chunk(blocks.take(size), checksum)):

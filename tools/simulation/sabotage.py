@@ -16,11 +16,11 @@ from persist.log import objects
 from persist.log.committer import Committer
 from persist.log.follower import Follower
 from persist.maintenance import collection
-from persist.maps import Map
+from persist.reads import Reads
 from persist.state import machine, streams
 from persist.transaction import Transaction
 
-_pin, _pieces = machine._pin, Reader._pieces
+_pin, _pieces, _changed = machine._pin, Reader._pieces, Reads._changed
 
 
 def _remembered(self: Committer, entry: Any, meta: Any) -> bool:
@@ -40,9 +40,12 @@ def _pieces_that_are_left(*arguments: Any) -> Iterator[Any]:
         yield from _pieces(*arguments)
 
 
-def _whatever_changed(*arguments: Any) -> Any:
-    *_, changes, meta = arguments
-    return changes.commands(meta)
+def _changed_without_phantoms(
+    reads: Reads, stream_id: int, seen: Any, meta: Any
+) -> Iterator[bytes]:
+    """Notice a change to each key that was asked for or found, but no new key in a range."""
+    asked = {each.start for each in seen.ranges if each.stop == each.start + b"\0"}
+    return (key for key in _changed(reads, stream_id, seen, meta) if key in {*asked, *seen.values})
 
 
 def _batches_look_old(key: str) -> int | None:
@@ -63,6 +66,7 @@ SAFEGUARDS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "spare-new-uploads": lambda: patch.object(collection, "objects", _ageless),
     "refuse-old-pins": lambda: patch.dict(machine._ON_STORE, {Pin: _pin_anything}),
     "expect-first": lambda: patch.object(Transaction, "_check_expectations", lambda *_: None),
-    "compare-on-update": lambda: patch.object(Map, "_if_unchanged", _whatever_changed),
+    "check-reads": lambda: patch.object(Reads, "check", lambda *_: None),
+    "check-ranges": lambda: patch.object(Reads, "_changed", _changed_without_phantoms),
     "expire-readers": lambda: patch.object(Reader, "_pieces", _pieces_that_are_left),
 }

@@ -221,3 +221,21 @@ def test_what_is_not_a_bitmap_index(store):
 def test_a_database_is_not_taken_for_its_store():
     with index.open("memory://") as db, pytest.raises(InputError, match=r"database's \.store"):
         BitmapIndex(db, "ids")
+
+
+def test_postings_land_with_a_transaction_or_not_at_all():
+    store = persist.open("memory://")
+    bitmaps, records = BitmapIndex(store, "b"), store.map("m")
+    with pytest.raises(persist.ConflictError), store.transaction() as tx:
+        bitmaps.add({B: [tx.get(records, "next", 0)]}, tx=tx)
+        records.put("next", 1)
+    with store.transaction() as tx:
+        assert bitmaps.add({A: iter([1, 2, 3])}, tx=tx) is None
+        bitmaps.remove({A: [2, 3]}, tx=tx)
+        bitmaps.add({A: [3]}, tx=tx)
+        tx.put(records, "next", 4)
+        assert bitmaps.count(A) == 0
+    assert (list(bitmaps.ids(A | B)), bitmaps.source().seqno) == ([1, 3], tx.seqno)
+    for other in (persist.open("memory://").transaction(), tx, "tx"):
+        with pytest.raises(persist.RejectedError):
+            bitmaps.add({A: [9]}, tx=other)
