@@ -48,7 +48,8 @@ class LoadTarget:
             database.tables()
             return database
         # This lists the files a second time, but only for the load that makes the store.
-        if not find_entries(files)[0]:
+        listing = find_entries(files)
+        if files.new_only and not (listing.failures or any(e.ref.size for e in listing.entries)):
             raise NothingToLoadError
         return index.open(store)
 

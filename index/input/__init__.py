@@ -17,7 +17,6 @@ from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.notes import each_note_once, note, note_json_columns
 from index.input.options import InputLimits, after_rename
 from index.input.origins.listing import FileRef
-from index.input.origins.names import names_before_rotation
 from index.input.pieces import Piece, read_pieces
 from index.input.source import Source, prepare, preview
 
@@ -32,7 +31,6 @@ __all__ = [
     "each_note_once",
     "find_entries",
     "is_piped",
-    "names_before_rotation",
     "note",
     "note_json_columns",
     "prepare",

@@ -10,8 +10,8 @@ from index.errors import InputError
 from index.input.inference.candidates import readings_for, target_of
 from index.input.inference.reading import Rank, takes_text, without_nulls
 from index.input.options import Settings
-from index.input.origins.listing import Document
-from index.input.origins.names import partitions
+from index.input.origins.listing import Document, InputFile
+from index.input.origins.names import near_partitions, partitions
 from index.input.text.cells import Style
 from index.values import NeedsText, is_number, show_type
 from index.values.json_text import text_array
@@ -22,7 +22,7 @@ _STYLE = Style()
 
 def file_columns(documents: Sequence[Document], settings: Settings) -> dict[str, pa.Array]:
     """The file name and partition columns, with one value for each document."""
-    found = [partitions(document.entry.name, document.entry.root) for document in documents]
+    found = [_partitions(document.entry, settings) for document in documents]
     columns = {}
     for name in dict.fromkeys(name for values in found for name in values):
         texts = _texts([values.get(name) for values in found])
@@ -30,6 +30,20 @@ def file_columns(documents: Sequence[Document], settings: Settings) -> dict[str,
     if settings.filename:
         columns[settings.filename] = _texts([document.name for document in documents])
     return columns
+
+
+def _partitions(entry: InputFile, settings: Settings) -> dict[str, str | None]:
+    """The values that a file's folders give it.
+
+    A folder above the path that was given, as in `lake/day=2/run7`, may have nothing to do with the
+    data. It counts if the table has that column, or if the table is new and no nearer one counts.
+    """
+    if "=" not in entry.name + entry.ref.name:
+        return {}
+    near, far = near_partitions(entry.name, entry.root), partitions(entry.ref.name)
+    if near or settings.known.entries:
+        far = {name: value for name, value in far.items() if settings.known.spelling(name)}
+    return far | near
 
 
 def _texts(values: list[str | None]) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from index.errors import InputError
 from index.input.options import FORMATS, Options, spell_type
-from index.input.origins.listing import InputFile, is_pipe, list_entries
+from index.input.origins.listing import Listing, is_pipe, list_entries
 from index.values.parsing.formats import is_format
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -98,8 +98,7 @@ def _several(given: object) -> tuple[object, ...]:
     return tuple(given) if isinstance(given, Iterable) and not single else (given,)
 
 
-def find_entries(files: Files) -> tuple[list[InputFile], list[str]]:
-    """The files to load, and those beside them that were passed over though they might be data."""
+def find_entries(files: Files) -> Listing:
     return list_entries(_several(files.paths), files.client, files.new_only)
 
 

@@ -119,10 +119,12 @@ class Settings:
         skip_bad_rows: bool,
         strict: bool,
         former_types: FormerTypes,
+        named: frozenset[str] = frozenset(),
     ) -> None:
         self.given, self.earlier, self.limits = given, earlier, limits
         self.skip_bad_rows, self.strict = skip_bad_rows, strict
         self.known, self.former_types = ByName(known), ByName(former_types)
+        self.named = ByName(dict.fromkeys(named, True))
         self.given_types, self.earlier_types = ByName(given.types), ByName(earlier.types)
         self.given_times, self.earlier_times = (ByName(o.time_format) for o in (given, earlier))
         self.nulls = tuple(given.null or earlier.null)
@@ -139,7 +141,7 @@ class Settings:
 
     def is_named(self, name: str) -> bool:
         """Whether the user has named a column's type, by an option or by `set_type`."""
-        sources = self.given_types, self.earlier_types, self.former_types
+        sources = self.given_types, self.earlier_types, self.former_types, self.named
         return any(source.spelling(name) for source in sources)
 
     def type_of(self, name: str) -> pa.DataType | None:

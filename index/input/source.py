@@ -17,10 +17,10 @@ from index.errors import InputError
 from index.input.columns import ByName, check_width
 from index.input.files import Files, check_options, find_entries
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
-from index.input.notes import Notes, note_json_columns
+from index.input.notes import Notes, note, note_json_columns
 from index.input.options import FormerTypes, InputLimits, Known, Options, Settings, merged
 from index.input.origins.fetching import spooled
-from index.input.origins.listing import FileRef, InputFile
+from index.input.origins.listing import FileRef, InputFile, Listing
 from index.input.origins.names import named_format
 from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
@@ -41,12 +41,13 @@ class Source:
     _data: object = None
     _entries: Sequence[InputFile] | None = None  # None for data that is not in files.
     _given: Options = field(default_factory=Options)
-    _passed_over: Sequence[str] = ()
+    listing: Listing = field(default_factory=Listing)
     _skip_bad_rows: bool = False
     new_only: bool = False
     _strict: bool = False
     former_types: FormerTypes = field(default_factory=dict)
     named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
+    stored_texts: Callable[[str], pa.Array] | None = None  # Gives some values of a text column.
     _copies: Sequence[InputFile] = ()  # All the entries, with a copy in place of each pipe.
 
     @property
@@ -105,18 +106,15 @@ class Source:
 
     def _settings(self, known: Known) -> Settings:
         skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
-        return Settings(self._given, self._earlier, known, self._limits, skip, strict, former)
+        options = self._given, self._earlier
+        return Settings(*options, known, self._limits, skip, strict, former, self.named)
 
     def _planned(self, findings: Iterable[Any], settings: Settings) -> list[Piece]:
         from index.input.planning import plan
 
         notes = Notes()
-        for name in self._passed_over:
-            if "_delta_log/" not in name:
-                notes.add("passed over", f"{name} was passed over, since it is not named as data")
-            elif not notes.has("delta"):
-                text = "is a Delta table, whose files may still hold rows that it has deleted"
-                notes.add("delta", f"{name.partition('_delta_log/')[0] or './'} {text}")
+        for name, reason in self.listing.passed_over:
+            notes.add(reason, f"{name} was passed over, since {reason}")
         pieces = plan(findings, settings, notes)
         notes.write()
         return pieces
@@ -180,14 +178,17 @@ def prepare(
     if not isinstance(data, Files):
         return Source(dict(remembered), earlier, limits, data)
     given = check_options(data)
-    entries, passed_over = find_entries(data)
+    listing = find_entries(data)
+    entries = [entry for entry in listing.entries if entry.ref.size or not data.new_only]
+    for problem in listing.unmatched:
+        note(problem)
     if given.format:
         named = named_format(entries[0].name) if entries else earlier.named_as
         named = named if named not in ("log", given.format) else None
         given = msgspec.structs.replace(given, named_as=named)
     options, skip = merged(remembered, given), bool(data.skip_bad_rows)
     return Source(
-        options, earlier, limits, None, entries, given, passed_over, skip, data.new_only, strict
+        options, earlier, limits, None, entries, given, listing, skip, data.new_only, strict
     )
 
 

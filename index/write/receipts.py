@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from index.errors import InputError
 from index.format.history import FILE_LISTS, encode_names
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import TableVersion
-from index.input import FileRef, names_before_rotation, note
+from index.input import FileRef, note
 from persist.bulk import Destination, Part
 
 _MOST_NAMED = 5
@@ -47,8 +46,6 @@ def new_files(version: TableVersion, files: Sequence[FileRef], notes: bool = Tru
     new = [file for key, file in by_key.items() if key not in stamps]
     if notes:
         _note_changed(changed)
-        if version.manifest.key_name is None:  # A key keeps out the rows that come again.
-            _note_rotated(version, new)
     return new
 
 
@@ -62,20 +59,6 @@ def _note_changed(names: list[str]) -> None:
         note(f"{name} has changed since it was loaded, and is left out{'' if at else advice}")
     if len(names) > _MOST_NAMED:
         note(f"{len(names) - _MOST_NAMED:,} more files have changed, and are left out too")
-
-
-def _note_rotated(version: TableVersion, new: list[FileRef]) -> None:
-    """Write a note if a new file is named as if it were a loaded one after log rotation."""
-    renamed = {
-        _key(file._replace(name=name)): file
-        for file in new
-        for name in names_before_rotation(file.name)
-    }
-    for key, _ in islice(_recorded(version, sorted(renamed)), 1):
-        note(
-            f"{renamed[key].name} may be {key.decode(errors='surrogateescape')} under a new name. "
-            f"If so, this load repeats rows that the table has. {_ROTATION_ADVICE}"
-        )
 
 
 class Loaded:

@@ -9,7 +9,7 @@ import sys
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
@@ -37,6 +37,7 @@ _UNPACKERS: dict[str | None, Callable[[Any], Any]] = {
     "lz4": partial(pa.CompressedInputStream, compression="lz4"),
 }
 _MOST_LAYERS = 4
+_HOLE = bytes(4)
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -59,6 +60,8 @@ class Content:
     """A document's plain bytes, open for reading.
 
     `head` holds the first of them, which show the format. `read` gives those of the entry's span.
+    A writer that goes on after its log is truncated leaves a `hole` of zero bytes at the start,
+    which is no part of the content.
     """
 
     def __init__(self, document: Document, packed: IO[bytes], stored: IO[bytes]) -> None:
@@ -67,6 +70,11 @@ class Content:
         self._stop = sys.maxsize if stop is None else stop
         with blamed(self.name):
             self._plain, head = _unpacked(packed)
+            self.hole = 0
+            while head.startswith(_HOLE):
+                rest = head.lstrip(b"\0")
+                self.hole += len(head) - len(rest)
+                head = rest + bytes(self._plain.read(_HEAD_BYTES - len(rest)))
         self.head: bytes = head[: self._stop]
         self.is_packed = self._plain is not packed or document.member is not None
         self._unread, self._at = self.head, 0
@@ -84,7 +92,8 @@ class Content:
 
     def read(self, size: int) -> bytes:
         if self._at < self.start and not self.is_packed and self.start > len(self.head):
-            self._unread, self._at = b"", self._plain.seek(self.start)
+            self._plain.seek(self.hole + self.start)
+            self._unread, self._at = b"", self.start
         deque(self.passed(), 0)
         return self._take(size)
 
@@ -104,7 +113,7 @@ class Content:
 
 def open_contents(
     entries: Iterable[InputFile], limits: InputLimits, notes: Notes
-) -> Iterator[Content]:
+) -> Generator[Content, None, None]:
     """Open every document of these files. Each is closed when the next is asked for."""
     for entry in fetched(entries, limits):
         with _opened(entry, limits) as (stored, archive):
@@ -112,7 +121,7 @@ def open_contents(
                 yield _content(Document(entry, member), stored, archive)
 
 
-def reopen(documents: list[Document], limits: InputLimits) -> Iterator[Content]:
+def reopen(documents: list[Document], limits: InputLimits) -> Generator[Content, None, None]:
     entries = fetched((document.entry for document in documents), limits)
     for entry, document in zip(entries, documents, strict=True):
         with _opened(entry, limits) as (stored, archive):

@@ -13,7 +13,7 @@ from index.errors import InputError
 from index.input.options import InputLimits
 from index.input.origins.listing import STDIN, InputFile
 
-_REQUESTS = 32  # How many small objects are fetched at once.
+REQUESTS = 32  # How many small objects are fetched at once.
 _PARTS_AHEAD = 4  # How many parts of a large object are fetched at once.
 
 
@@ -31,18 +31,27 @@ def _get(entry: InputFile, start: int = 0, stop: int | None = None) -> bytes:
     return data
 
 
+def is_small_object(entry: InputFile, limits: InputLimits) -> bool:
+    return entry.bucket is not None and entry.ref.size <= limits.fetch_bytes
+
+
+def with_bytes(entry: InputFile, limits: InputLimits) -> InputFile:
+    """The same entry, with its bytes if it is a small S3 object."""
+    wanted = is_small_object(entry, limits) and entry.data is None
+    return entry._replace(data=_get(entry)) if wanted else entry
+
+
 def fetched(entries: Iterable[InputFile], limits: InputLimits) -> Iterator[InputFile]:
     """The same entries, with the bytes of small S3 objects fetched ahead of their turn."""
     waiting: deque[tuple[InputFile, Future[bytes]]] = deque()
-    pool, held = ThreadPoolExecutor(_REQUESTS, "bitstrata-input"), 0
+    pool, held = ThreadPoolExecutor(REQUESTS, "bitstrata-input"), 0
     try:
         for entry in entries:
-            small = entry.bucket is not None and entry.ref.size <= limits.fetch_bytes
-            if ahead := small and entry.data is None:
+            if ahead := is_small_object(entry, limits) and entry.data is None:
                 waiting.append((entry, pool.submit(_get, entry)))
                 held += entry.ref.size
             while waiting and (
-                not ahead or len(waiting) > 2 * _REQUESTS or held > 8 * limits.fetch_bytes
+                not ahead or len(waiting) > 2 * REQUESTS or held > 8 * limits.fetch_bytes
             ):
                 first, data = waiting.popleft()
                 held -= first.ref.size

@@ -14,19 +14,25 @@ _SUFFIXES = {
     ".parquet": "parquet",
     ".log": "log",
 }
-# Hadoop and Spark hide names that start with a dot, or with an underscore and have no "=".
-_HIDDEN_FOLDER = re.compile(r"(?:^|/)(?:\.[^/]*|_[^/=]*)/")
+# The working folders of Hadoop, Spark, Hive and the like. Any other, as `_default`, may hold data.
+_HIDDEN_FOLDER = re.compile(
+    r"(?:^|/)(?:\.|__|_(?:te?mp|scratch|staging|checkpoint|schemas|metadata|spark_metadata"
+    r"|delta_|change_data|symlink_format|impala_insert|task_tmp))[^/=]*/|(?:^|/)\.[^/]*/"
+)
 _COMPANION = re.compile(
     r"(?:^|/)(?:\.[^/]*|(?:md5|sha\d+)sums(?:\.txt)?|thumbs\.db|desktop\.ini)$"
     r"|\.(?:crc|md5|sha\d+|checksum)$|_\$folder\$$|cloudtrail-digest[/_]"
-    r"|(?:elbaccesslogtestfile|configwritabilitycheckfile|aws-programmatic-access-test-object)$"
+    r"|(?:elb[a-z]*logtestfile|configwritabilitycheckfile|aws-programmatic-access-test-object"
+    r"|aws-logs-write-test)$"
 )
 _UNFINISHED = re.compile(r"\.(?:tmp|part|partial|crdownload|inprogress|_copying_)$|~$")
 _DOCUMENT = re.compile(
     r"(?:^|/)(?:readme|license)(?:\.txt)?$|\.(?:md|rst|html?|pdf|png|jpe?g|svg|py|sh|sql|ya?ml)$"
 )
-_PACKED = re.compile(r"\.(?:gz|bz2|xz|zstd?)$")
-_ROTATED = re.compile(r"(?:\.(?P<number>\d{1,3})|[.-]\d{4}-?\d\d-?\d\d[\d_-]*)$")
+_PACKED = re.compile(r"\.(?:gz|bz2|xz|zstd?|lz4|zip)$")
+_ROTATED = re.compile(r"(?:\.\d{1,3}|[.-]\d{4}-?\d\d-?\d\d[\dT_-]*)$")
+# AWSLogs/[organisation/]account/service/, or the same with the keys of Hive partitions.
+_AWS_SERVICE = re.compile(r"(?:^|/)AWSLogs/(?:o-\w+/)?(?:aws-account-id=)?\d+/([^/]+)/")
 _PARTITION = re.compile(r"([^\W\d][\w.%-]*)=(.*)", re.S)
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "")
 
@@ -37,20 +43,21 @@ def named_format(name: str) -> str | None:
     return _SUFFIXES.get(os.path.splitext(plain)[1])
 
 
-def names_before_rotation(name: str) -> list[str]:
-    """The names that a log may have had before it was rotated or compressed, latest first."""
-    plain = _PACKED.sub("", name)
-    found = _ROTATED.search(plain)
-    if found is None and not plain.endswith(".log"):
-        return []
-    names = [plain] if plain != name else []
-    if found:
-        live, number = plain[: found.start()], found["number"]
-        if number and int(number) > 1:
-            previous = f"{live}.{int(number) - 1}"
-            names += [previous + name[len(plain) :], previous]
-        names.append(live)
-    return names
+def unpacked_name(name: str) -> str:
+    return _PACKED.sub("", name)
+
+
+def stem_of(name: str) -> str:
+    """A file's name before rotation and compression: `app.log` for `app.log.2.gz`."""
+    return _ROTATED.sub("", unpacked_name(name))
+
+
+def other_services(names: list[str]) -> set[str]:
+    """Of files that include a trail's, those that other services deliver beside it."""
+    found = (_AWS_SERVICE.search(name) for name in names if "AWSLogs/" in name)
+    services = [(each.string, each[1]) for each in found if each]
+    others = {name for name, service in services if not service.startswith("CloudTrail")}
+    return others if len(others) < len(services) else set()
 
 
 def is_companion(path: str, globbed: bool) -> bool:
@@ -62,8 +69,6 @@ def is_companion(path: str, globbed: bool) -> bool:
 
 def is_doubtful(path: str, globbed: bool) -> bool:
     """Whether to pass a file over with a note. A glob is taken to mean the files it matches."""
-    if "_delta_log/" in path:
-        return True
     if globbed or _HIDDEN_FOLDER.search(path) or _COMPANION.search(path := path.lower()):
         return False
     if path.rpartition("/")[2].startswith("_"):
@@ -71,18 +76,15 @@ def is_doubtful(path: str, globbed: bool) -> bool:
     return bool(_UNFINISHED.search(path) or _DOCUMENT.search(path))
 
 
-def partitions(name: str, root: int) -> dict[str, str | None]:
-    """The values that folders named `column=value` give to a file.
-
-    Every such folder below the `root` that the user named counts. So do those that the root ends
-    with, so that one partition loaded alone gets the same columns.
-    """
-    if "=" not in name:
-        return {}
-    given = name[:root].rstrip("/").split("/")
-    start = len(given)
-    while start and _PARTITION.fullmatch(given[start - 1]):
-        start -= 1
-    folders = [*given[start:], *name[root:].split("/")[:-1]]
-    pairs = filter(None, map(_PARTITION.fullmatch, folders))
+def partitions(name: str) -> dict[str, str | None]:
+    """The values that the folders named `column=value` give to a file."""
+    pairs = filter(None, map(_PARTITION.fullmatch, name.split("/")[:-1]))
     return {unquote(p[1]): None if p[2] in _NULL_PARTITIONS else unquote(p[2]) for p in pairs}
+
+
+def near_partitions(name: str, root: int) -> dict[str, str | None]:
+    """The partitions below the `root` that the user spelled out, and those that it ends with."""
+    given = name[:root].rstrip("/").split("/")
+    while given and _PARTITION.fullmatch(given[-1]):
+        given.pop()
+    return partitions(name[len("/".join(given)) :])

@@ -70,18 +70,6 @@ def test_a_banner_above_json_lines_is_no_header(run):
     assert ids(run, "n = 1") == [2]
 
 
-@pytest.mark.parametrize("rotated", ["app.log.1", "app.log.1.gz", "app.log-20250301.gz"])
-def test_a_rotated_log_that_repeats_rows_has_a_note(run, rotated):
-    write_rows("app.log", {"id": 1})
-    run("load", "s", "t", "app.log*", "--new-only")
-    write_rows("app.log", {"id": 1}, {"id": 2})
-    note = run("load", "s", "t", "app.log*", "--new-only").err
-    assert "has changed" in note and "would repeat its earlier rows" in note
-    Path("app.log").rename(rotated)
-    note = run("load", "s", "t", "app.log*", "--new-only").err
-    assert re.search(f"/{rotated} may be .*/app.log under a new name", note)
-
-
 def test_both_ways_to_load_a_rotating_log_give_each_row_once(run):
     for day in (1, 2, 3):
         write_rows("app.log", {"id": 2 * day})

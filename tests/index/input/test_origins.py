@@ -93,6 +93,71 @@ def test_files_that_may_be_data_are_passed_over_with_a_note(place, notes):
     assert table(f"{root}/*.csv")["n"].to_pylist() == [3, 1]
 
 
+def test_what_aws_writes_to_test_a_bucket_is_no_data(place, notes):
+    tests = ("aws-logs-write-test", "ELBConnectionLogTestFile", "ELBAccessLogTestFile")
+    root = place({f"AWSLogs/1/{name}": b"Enable logs" for name in tests} | {"a.csv": b"n\n1\n"})
+    assert (table(root)["n"].to_pylist(), notes) == ([1], [])
+
+
+def test_other_services_stay_out_of_a_trail(place, notes):
+    root = place(
+        {
+            "AWSLogs/o-x1/12/CloudTrail/eu/a.json": b'{"Records": [{"n": 1}]}',
+            "AWSLogs/o-x1/12/Config/eu/b.json": b'{"n": 2}',
+        }
+    )
+    assert table(f"{root}/AWSLogs/o-x1/12/Config")["n"].to_pylist() == [2]
+    assert table(f"{root}/AWSLogs/")["n"].to_pylist() == [1]
+    (note,) = notes
+    assert "Config/eu/b.json was passed over, since it is not CloudTrail's" in note
+
+
+def test_brackets_stand_for_themselves_if_they_can(place):
+    root = place({"f/[$LATEST]ab/1.json": b'{"n": 1}', "f/Lab/2.json": b'{"n": 2}'})
+    for path in ("[$LATEST]ab", "[$LATEST]ab/", "[$LATEST]ab/*.json", "[$LATEST]*/*"):
+        assert table(f"{root}/f/{path}")["n"].to_pylist() == [1]
+    assert table(f"{root}/f/[K-M]ab/*")["n"].to_pylist() == [2]
+
+
+def test_a_folder_may_begin_with_an_underscore(place, notes):
+    names = ("_default/a.json", "_temporary/0/b.json", "_spark_metadata/0", "__MACOSX/c.json")
+    root = place({name: b'{"n": %d}' % n for n, name in enumerate(names)})
+    assert (table(root)["n"].to_pylist(), notes) == ([0], [])
+
+
+def test_layers_of_compression_and_a_hole_are_undone(place):
+    twice = gzip.compress(b"".join(gzip.compress(b'{"n": %d}' % n) for n in (1, 2)))
+    root = place({"a.gz": twice, "b": bytes(300_000) + b'{"n": 3}\n'})
+    assert table(root)["n"].to_pylist() == [1, 2, 3]
+
+
+def test_a_load_may_start_below_a_partition(place):
+    root = place({"day=2/run7/a.csv": b"n\n1\n", "day=2/run8/hour=3/a.csv": b"n\n1\n"})
+    known = {"n": pa.int64(), "day": pa.int64()}
+    assert table(f"{root}/day=2/run7")["day"].to_pylist() == [2]
+    assert table(f"{root}/day=2/run8", known).to_pylist() == [{"n": 1, "day": 2, "hour": 3}]
+    assert table(f"{root}/day=2/run7", {"n": pa.int64()}).to_pylist() == [{"n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("marker", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/00001-5f.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_table_that_keeps_deleted_rows_is_refused(place, marker, kind):
+    data = dict.fromkeys(("t/data/d=1/a.parquet", "t/data/d=1/b.parquet"), parquet({"n": [1]}))
+    root = place({f"t/{marker}": b"{}", "plain/a.parquet": parquet({"n": [2]})} | data)
+    paths = ("", "t", "t/data/d=1", "t/data/d=*/a.parquet", "t/**/*.parquet")
+    for path in (*(f"{root}/{path}" for path in paths), [f"{root}/{name}" for name in data]):
+        with pytest.raises(InputError, match=f"lake/t/ is an? {kind} table.*Arrow dataset"):
+            table(path)
+    assert table(f"{root}/t/data/d=1/a.parquet")["n"].to_pylist() == [1]
+    assert table(f"{root}/plain")["n"].to_pylist() == [2]
+
+
 def test_the_name_of_each_row_s_file(place):
     archive = zipped({"c.jsonl.gz": gzip.compress(b'{"n": 4}')})
     root = place({"a.json": b'{"n":1}{"n":2}', "b.json": b'{"n":3}', "c.zip": archive})
