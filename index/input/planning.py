@@ -9,6 +9,7 @@ import pyarrow as pa
 from index.errors import InputError
 from index.input.columns import ByName, check_width
 from index.input.constants import file_columns
+from index.input.formats import DELIMITED, format_of
 from index.input.inference.decision import Readings, decide
 from index.input.inference.survey import Survey, read_cells
 from index.input.notes import Notes
@@ -19,7 +20,6 @@ from index.input.parquet import Groups, split_parquet
 from index.input.pieces import Piece
 from index.input.second_pass import ParquetPiece, TextPiece
 from index.input.text.cells import Cells
-from index.input.text.formats import DELIMITED, format_of
 from index.input.time_zones import ZoneWatch, with_other_zoning
 
 _MOST_BUNDLED = 1000

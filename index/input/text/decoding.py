@@ -1,8 +1,9 @@
 """From a text file's bytes, in whatever encoding, to blocks of UTF-8."""
 
 import codecs
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from index.errors import InputError
 from index.input.notes import Notes
@@ -10,14 +11,9 @@ from index.input.options import Settings
 from index.input.origins.contents import Content
 
 # The first line break outside quotes tells old Macintosh files from the rest.
-_FIRST_BREAK = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")*+(\r++[^\n]|\r*\n)')
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_LONE_RETURN = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
+# Western languages put accents among ASCII letters. Whole words without any are another script.
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{5}")
 
 
 def row_too_long(name: str, line: int, settings: Settings, hint: str = "") -> InputError:
@@ -27,26 +23,57 @@ def row_too_long(name: str, line: int, settings: Settings, hint: str = "") -> In
     )
 
 
+def _encoding_of(content: Content, settings: Settings) -> str:
+    """The given encoding, or else the form of Unicode that the first bytes show."""
+    return settings.given.encoding or json.detect_encoding(content.head)
+
+
 def sample_text(content: Content, settings: Settings) -> str:
     """The start of a text, decoded well enough to tell what kind of text it is."""
-    encoding = settings.given.encoding or _announced(content.head) or "utf-8"
-    return content.head.decode(encoding, "replace").lstrip("\ufeff")
+    text = content.head.decode(_encoding_of(content, settings), "replace").lstrip("\ufeff")
+    return re.sub(r"\r\n?", "\n", text) if _ends_lines_with_returns(text) else text
+
+
+def passed_lines(content: Content, settings: Settings, start: str) -> list[str]:
+    """The lines that begin with `start`, among those before the part that is to be read."""
+    lines, rest = [], "\n"
+    for text in codecs.iterdecode(content.passed(), _encoding_of(content, settings), "replace"):
+        text, _, rest = (rest + text).rpartition("\n")
+        lines += re.findall(f"(?m)^{re.escape(start)}.*", text)
+    return lines
+
+
+def decoded_end(
+    content: Content, tail: bytes, settings: Settings
+) -> tuple[str, Callable[[str], int]]:
+    """A file's last bytes as text, and a function for the bytes that some of its lines take."""
+    encoding = _encoding_of(content, settings)
+    mark = _byte_order_mark(content, encoding)
+    if (width := len("\n".encode(encoding)) - len(mark)) == 1:
+        text = tail.decode(errors="surrogateescape")
+        encoding, mark, errors = "utf-8", b"", "surrogateescape"
+    else:
+        text = (mark + tail[len(tail) % width :]).decode(encoding, errors := "replace")
+    if _ends_lines_with_returns(content.head.decode(encoding, "ignore")):
+        text = text.replace("\r", "\n")
+    return text, lambda lines: len(lines.encode(encoding, errors)) - len(mark)
+
+
+def _ends_lines_with_returns(text: str) -> bool:
+    return "\r" in text and _LONE_RETURN.match(text.removesuffix("\r")) is not None
 
 
 def line_blocks(
     content: Content, settings: Settings, notes: Notes, lenient: bool = False
 ) -> Iterator[bytes]:
     """Blocks of whole lines of UTF-8, each ending in a line feed."""
-    pending, line, lone_returns = bytearray(), 1, None
+    start_of_file = content.head.decode(_encoding_of(content, settings), "ignore")
+    returns = _ends_lines_with_returns(start_of_file)
+    pending, line = bytearray(), content.first_line
     for block in utf8_blocks(content, settings, notes, lenient):
         start = max(len(pending) - 1, 0)
         pending += block
-        if lone_returns is None and pending.find(b"\r", start) < 0:
-            lone_returns = False if b"\n" in block else None
-        elif lone_returns is None and (first := _FIRST_BREAK.match(pending[: start + (1 << 20)])):
-            lone_returns = not first[1].endswith(b"\n")
-            start = 0
-        if lone_returns:
+        if returns:
             pending[start:] = re.sub(rb"\r\n|\r(?!\Z)", b"\n", bytes(pending[start:]))
         end = pending.rfind(b"\n", start) + 1
         if (pending.find(b"\n", start) if end else len(pending)) > settings.limits.row_bytes:
@@ -66,20 +93,19 @@ def utf8_blocks(
 
     If `lenient`, a byte that is not valid in the encoding is kept, spelled as `\\xAB`.
     """
-    name, size, line = content.name, settings.limits.block_bytes, 1
-    encoding = _stated(content, settings, lenient)
+    encoding, line = _encoding_of(content, settings), content.first_line
+    size, first = settings.limits.block_bytes, True
     block = content.read(size)
-    # ASCII reads the same in every candidate, so the choice waits for the first other byte.
-    while encoding is None and block.isascii():
-        if not block:
-            return
-        yield block
-        following = content.read(size)
-        line, block = line + (block.count(b"\n") if following else 0), following
-    if encoding is None:
+    if encoding == "utf-8" and not settings.given.encoding:
+        # ASCII reads the same in older encodings, so the choice waits for the first other byte.
+        while block and block.isascii():
+            yield block
+            line, block = line + block.count(b"\n"), content.read(size)
         block += content.read(4096)
-        encoding = _guessed(block, name, line, settings, notes, lenient)
-    decoder, first = codecs.getincrementaldecoder(encoding)(), line == 1
+        encoding = _past_ascii(block, content.name, line, settings, notes, lenient)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    if content.start:
+        decoder.decode(_byte_order_mark(content, encoding))
     while True:
         state = decoder.getstate()
         try:
@@ -87,7 +113,7 @@ def utf8_blocks(
         except UnicodeError as error:
             before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
             at = line + before.count(b"\n")
-            problem = f"{name}, line {at}: the bytes here are not valid {encoding}"
+            problem = f"{content.name}, line {at}: the bytes here are not valid {encoding}"
             if not lenient or decoder.errors != "strict":
                 raise InputError(
                     f"{problem}. The file is damaged, or needs another --encoding"
@@ -104,46 +130,27 @@ def utf8_blocks(
         block, first = content.read(size), False
 
 
-def _stated(content: Content, settings: Settings, lenient: bool) -> str | None:
-    encoding = settings.given.encoding or _announced(content.head)
-    first_line = content.head[:1024].partition(b"\n")[0]
-    if encoding is None and b"\0" in first_line and not (lenient and settings.given.format):
-        raise InputError(
-            f"{content.name} is not CSV, TSV, JSON, Parquet or a log: it holds zero bytes. "
-            "If it is text, give its --encoding"
-        )
-    return encoding
+def _byte_order_mark(content: Content, encoding: str) -> bytes:
+    """The bytes from which a decoder learns the byte order, for text that starts later."""
+    return content.head[: len("".encode(encoding))]
 
 
-def _announced(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:200:2], head[1:200:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) * 2 > len(high) and not low.count(0):
-            return encoding
-    return None
-
-
-def _guessed(
+def _past_ascii(
     block: bytes, name: str, line: int, settings: Settings, notes: Notes, lenient: bool
 ) -> str:
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(block)
+    """UTF-8, unless most of these bytes are not. Then the remembered encoding, or Windows-1252."""
+    text, _ = codecs.utf_8_decode(block, "replace")
     invalid = text.count("\ufffd") - block.count("\ufffd".encode())
-    wide = len(text) - len(text.encode("ascii", "ignore"))
-    if wide and wide >= 2 * invalid:
+    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * invalid:
         return "utf-8"
     earlier = settings.earlier.encoding
     if earlier and not codecs.lookup(earlier).name.startswith("utf"):
         return earlier
     if lenient:
         return "utf-8"
-    # Western languages put accents among ASCII letters. Whole words without any are another script.
-    foreign = re.search(rb"[\x80-\xff]{5}", block)
-    found = foreign or re.search(rb"[\x80-\xff]", block)
-    line += block.count(b"\n", 0, found.start() if found else 0)
-    if foreign:
+    other_script = _OTHER_SCRIPT.search(block)
+    line += block.count(b"\n", 0, other_script.start() if other_script else text.find("\ufffd"))
+    if other_script:
         raise InputError(
             f"{name}, line {line}: the text is neither UTF-8 nor Windows-1252. "
             "Give its --encoding, such as cp1251, shift_jis or gbk"

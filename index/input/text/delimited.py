@@ -1,6 +1,5 @@
 """Reads CSV and its kin as text cells. The text is cut into whole records, which Arrow parses."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
@@ -15,9 +14,9 @@ from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content
 from index.input.text.cells import Cells, Style
-from index.input.text.decoding import line_blocks, row_too_long
+from index.input.text.decoding import line_blocks, row_too_long, sample_text
 from index.input.text.dialect import Dialect, detect
-from index.input.text.quoting import QUOTED, Cutter, opening, standard_text
+from index.input.text.quoting import Cutter, Grammar, grammar_of
 from index.values.buffers import true, whole
 from index.values.parsing.checks import strings
 
@@ -25,33 +24,55 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def read_cells(content: Content, tabs: bool, settings: Settings, notes: Notes) -> Iterator[Cells]:
-    blocks, name = line_blocks(content, settings, notes), content.name
-    rest = _head(blocks, settings)
-    if (dialect := detect(rest, name, tabs, settings, notes)) is None:
-        return
-    cutter, parser = (
-        Cutter(name, dialect, settings, notes),
-        _CsvParser(name, dialect, settings, notes),
-    )
-    line, rest = dialect.skip + 1, rest.split(b"\n", dialect.skip)[-1]
-    # The empty block gives the columns even if there are no rows. None is the end of the file.
-    for block in chain([b""], blocks, [None]):
+    blocks = line_blocks(content, settings, notes)
+    first = _head(blocks, settings)
+    # A file that is read from where an earlier load ended has had its notes.
+    head = sample_text(content, settings).encode() if content.start else first
+    if dialect := detect(head, content.name, tabs, settings, Notes() if content.start else notes):
+        yield from read_rows(content, chain([first], blocks), dialect, settings, notes)
+
+
+def read_rows(
+    content: Content, blocks: Iterator[bytes], dialect: Dialect, settings: Settings, notes: Notes
+) -> Iterator[Cells]:
+    """The cells of a file whose dialect is known."""
+    name, line, rest = content.name, content.first_line, b""
+    cutter = Cutter(name, dialect, settings, notes)
+    # The first block gives the columns even if there are no rows. None is the end of the file.
+    for block in chain([next(blocks, b"")], blocks, [None]):
         data = rest + (block or b"")
+        if line <= dialect.skip:
+            skipped = min(dialect.skip + 1 - line, data.count(b"\n"))
+            data, line = data.split(b"\n", skipped)[-1], line + skipped
         still_open = rest and block and dialect.quote and dialect.quote.encode() not in block
         if still_open and len(data) <= settings.limits.row_bytes:
             rest = data
             continue
-        while data or block == b"":
+        while data or block is not None:
             records, rest = cutter.cut(data, line)
-            cells, lines = parser.parse(records, line), records.count(b"\n")
-            if cells.rows < lines:
-                cutter.note_joined_lines(records, line)
-            yield cells
-            line += lines
+            yield _CsvParser(name, dialect, cutter.grammar, settings, notes).parse(records, line)
+            line += records.count(b"\n")
             if not rest or (block is not None and len(rest) <= settings.limits.row_bytes):
                 break
             _unclosed(name, line, block is None, settings, notes)
             data, rest, line = rest.partition(b"\n")[2], b"", line + 1
+
+
+def last_record(content: Content, tabs: bool, tail: str, settings: Settings) -> int:
+    """Where the last record begins in some last lines, of which the first starts a record."""
+    head = sample_text(content, settings).encode()
+    if (dialect := detect(head + b"\n", content.name, tabs, settings, Notes())) is None:
+        return 0
+    escape = settings.given.escape or settings.earlier.escape or ""
+    grammar = grammar_of(dialect.delimiter.encode(), dialect.quote.encode(), escape.encode())
+    # One byte for each character keeps the offsets, and every mark is ASCII.
+    data, at, last = tail.removesuffix("\n").encode("ascii", "replace") + b"\n", 0, 0
+    while at < len(data):
+        last, found = at, grammar.record.match(data, at)
+        if not found and grammar.unclosed.match(data, at):
+            break
+        at = found.end() if found else data.index(b"\n", at) + 1
+    return last
 
 
 def _head(blocks: Iterator[bytes], settings: Settings) -> bytes:
@@ -79,20 +100,19 @@ def _unclosed(name: str, line: int, at_end: bool, settings: Settings, notes: Not
 
 
 class _CsvParser:
-    """Parses whole records of standard CSV."""
+    """Parses whole records."""
 
-    def __init__(self, name: str, dialect: Dialect, settings: Settings, notes: Notes) -> None:
+    def __init__(
+        self, name: str, dialect: Dialect, grammar: Grammar, settings: Settings, notes: Notes
+    ) -> None:
         self._name, self._dialect, self._settings, self._notes = name, dialect, settings, notes
-        self._delimiter = mark = dialect.delimiter.encode()
+        self._grammar, self._delimiter = grammar, grammar.delimiter
         self._style = Style(
             dialect.delimiter,
             unnamed=dialect.unnamed,
             quoted=dialect.quoted,
             all_quoted=dialect.all_quoted,
         )
-        # One row as Arrow sees it, for which a lone carriage return ends a row too.
-        self._record = re.compile(standard_text(mark, rb"\r\n") + rb"(?:\r?\n|\r)")
-        self._quoted_field = re.compile(opening(mark) + QUOTED)
 
     def parse(self, records: bytes, line: int) -> Cells:
         try:
@@ -108,12 +128,18 @@ class _CsvParser:
     def _columns(self, records: bytes) -> list[pa.DictionaryArray]:
         from pyarrow import csv
 
-        names = self._dialect.names
+        names, grammar = self._dialect.names, self._grammar
+        records = grammar.for_arrow(records)
         # Arrow refuses an empty input, but not a blank line.
         table = csv.read_csv(
             pa.BufferReader(records or b"\n"),
             csv.ReadOptions(column_names=names, block_size=len(records) + 2, use_threads=False),
-            csv.ParseOptions(delimiter=self._dialect.delimiter, newlines_in_values=True),
+            csv.ParseOptions(
+                delimiter=self._dialect.delimiter,
+                quote_char=grammar.quote.decode() or False,
+                escape_char=grammar.escape.decode() or False,
+                newlines_in_values=True,
+            ),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, _TEXT),
                 null_values=[""],
@@ -128,7 +154,7 @@ class _CsvParser:
         """Empty the blank lines and drop spare delimiters at the end. Refuse any other width."""
         width = len(self._dialect.names)
         mended = []
-        for found in self._record.finditer(records):
+        for found in self._grammar.record.finditer(records):
             record, lines = found[0], found[0].count(b"\n")
             fields = self._width(record)
             if fields != width:
@@ -148,8 +174,7 @@ class _CsvParser:
         return b"".join(mended)
 
     def _width(self, record: bytes) -> int:
-        bare = self._quoted_field.sub(b"", record) if b'"' in record else record
-        return bare.count(self._delimiter) + 1
+        return self._grammar.enclosed.sub(b"", record).count(self._delimiter) + 1
 
     def _wrong_width(self, record: bytes, line: int, fields: int) -> InputError:
         dialect, start = self._dialect, record[:80].decode(errors="ignore").rstrip()
@@ -177,7 +202,7 @@ class _CsvParser:
         return spare
 
     def _place(self, records: bytes, line: int, row: int) -> str:
-        filled = (found for found in self._record.finditer(records) if found[0].strip(b"\r\n"))
+        filled = (each for each in self._grammar.record.finditer(records) if each[0].strip(b"\r\n"))
         found = next(islice(filled, row, None), None)
         line += records.count(b"\n", 0, found.start() if found else 0)
         return f"{self._name}, line {line}"

@@ -1,7 +1,7 @@
 """Works out a delimited file's delimiter, quotes and column names from its first lines."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from index.errors import InputError
 from index.input.columns import check_width
@@ -30,12 +30,12 @@ class Dialect:
     delimiter: str
     quote: str
     names: list[str]
-    unnamed: frozenset[str]  # The columns that the header leaves blank.
-    header: list[str]  # As written. It is empty if there is none.
-    skip: int  # The number of lines before the first row.
-    spaced: bool  # A space follows every delimiter.
-    all_quoted: bool  # Even numbers are in quotes, so "" is this file's only way to write null.
-    quoted: frozenset[str]  # The columns whose values are in quotes though they need none.
+    unnamed: frozenset[str] = frozenset()  # The columns that the header leaves blank.
+    header: list[str] = field(default_factory=list)  # As written. It is empty if there is none.
+    skip: int = 0  # The number of lines before the first row.
+    spaced: bool = False  # A space follows every delimiter.
+    all_quoted: bool = False  # Even numbers are in quotes, so "" is the only way to write null.
+    quoted: frozenset[str] = frozenset()  # The columns whose values are in needless quotes.
 
 
 def detect(head: bytes, name: str, tabs: bool, settings: Settings, notes: Notes) -> Dialect | None:
@@ -207,8 +207,8 @@ def _quoted_columns(lines: list[str], names: list[str], delimiter: str) -> froze
     return frozenset(quoted)
 
 
-def _mark_number(field: re.Match[str]) -> str:
-    return '"' if re.fullmatch(r"\d+\.\d+", field[1]) else "x"
+def _mark_number(found: re.Match[str]) -> str:
+    return '"' if re.fullmatch(r"\d+\.\d+", found[1]) else "x"
 
 
 def _is_spaced(lines: list[str], delimiter: str) -> bool:

@@ -21,35 +21,31 @@ from index.values.json_text import Spelled
 
 _Row = dict[str, Any]
 
-_ENVELOPE = "Records"  # AWS's audit logs and notifications are {"Records": [...]}.
-_ENVELOPE_START = re.compile(r'\s*\{\s*"Records"\s*:\s*(?=\[\s*\{)')
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e]*")
 _ESCAPES = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 # The values stay encoded, which is much quicker. Each column parses its distinct ones later.
 _LINES = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ARRAY_START = re.compile(rb'[\s,]*(\[?)\s*(\{\s*"[^"]*")')
-_LIST_OF_OBJECTS = re.compile(rb"(?s)\[\s*\{.*?\}\s*,\s*\{")
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _decode = json.JSONDecoder(
     strict=False, parse_float=exact_number, parse_constant=Spelled.of
 ).raw_decode
 
 
-def read_records(content: Content, settings: Settings, notes: Notes) -> Iterator[Records]:
-    _skip_cut_line(content, settings, notes)
-    parser, pending, rows = _Parser(content.name, settings, notes), b"", 0
+def read_records(
+    content: Content, settings: Settings, notes: Notes, envelope: str
+) -> Iterator[Records]:
+    """A file's objects. A large one whose only key is `envelope` gives the objects in its list."""
+    if not content.start:
+        _skip_cut_line(content, settings, notes)
+    parser, pending = _Parser(content.name, settings, notes, content.first_line, envelope), b""
     for block in utf8_blocks(content, settings, notes):
         # One block is held back, so that a small file is parsed once, and whole.
         if pending:
-            records = _unwrapped(parser.feed(pending, last=False))
-            rows += len(records.rows)
-            yield records
+            yield parser.feed(pending, last=False)
         pending = block
-    records = parser.feed(pending, last=True)
-    if len(records.rows) == 1 and not rows and list(records.rows[0]) != [_ENVELOPE]:
-        _note_wrapper(records, notes)
-    yield _unwrapped(records)
+    yield parser.feed(pending, last=True)
 
 
 def _skip_cut_line(content: Content, settings: Settings, notes: Notes) -> None:
@@ -84,30 +80,8 @@ def _is_whole(line: bytes) -> bool:
     return at == len(text)
 
 
-def _note_wrapper(records: Records, notes: Notes) -> None:
-    """Notice a file that is one object around a list of rows, as many web services answer."""
-    for name, value in records.rows[0].items():
-        if len(value) * 10 > records.size * 7 and _LIST_OF_OBJECTS.match(value):
-            text = f"is one row, with a list of objects in column {name!r}. To load those as rows"
-            notes.add("wrapper", f"{records.name} {text}, take them out first, as with jq")
-
-
-def _unwrapped(records: Records) -> Records:
-    """Replace each {"Records": [...]} object by the rows inside it."""
-    if not any(_ENVELOPE in row for row in records.rows):
-        return records
-    opened: list[_Row] = []
-    origins: list[int] = []
-    for at, row in enumerate(records.rows):
-        inner = _inner_rows(row[_ENVELOPE]) if len(row) == 1 and _ENVELOPE in row else None
-        inner = [row] if inner is None else inner
-        opened += inner
-        origins += [at] * len(inner)
-    line_of = records.line_of
-    return Records(records.name, opened, lambda row: line_of(origins[row]), records.size)
-
-
-def _inner_rows(value: Any) -> list[_Row] | None:
+def inner_rows(value: Any) -> list[_Row] | None:
+    """The objects of an encoded list, or None if it is anything else."""
     with suppress(msgspec.DecodeError):
         return _ARRAY.decode(value)
     inner = _decode(bytes(value).decode())[0]
@@ -122,9 +96,11 @@ class _Parser:
     stop after any object, takes NaN, and says exactly where an error is.
     """
 
-    def __init__(self, name: str, settings: Settings, notes: Notes, line: int = 1) -> None:
+    def __init__(
+        self, name: str, settings: Settings, notes: Notes, line: int, envelope: str = ""
+    ) -> None:
         self._name, self._settings, self._notes = name, settings, notes
-        self._line = line
+        self._line, self._envelope = line, envelope
         self._rest = b""
         self._in_array = self._in_envelope = False
 
@@ -145,7 +121,8 @@ class _Parser:
     def _enter_envelope(self, data: bytes) -> bytes:
         """Read the rows of a large envelope as they come, rather than as one object."""
         large = len(data) > self._settings.limits.row_bytes // 4 and not self._in_array
-        if not large or not (found := _ENVELOPE_START.match(data[:200].decode("latin-1"))):
+        start = rf'\s*\{{\s*"{self._envelope}"\s*:\s*(?=\[\s*\{{)'
+        if not large or not (found := re.match(start, data[:200].decode("latin-1"))):
             return data
         self._in_envelope = True
         self._line += found[0].count("\n")
@@ -189,7 +166,8 @@ class _Parser:
                 at += 1
             elif self._in_envelope and not self._in_array:
                 if text[at] != "}":
-                    raise self._error(text, at, f"an object this large may hold only {_ENVELOPE!r}")
+                    problem = f"an object this large may hold only {self._envelope!r}"
+                    raise self._error(text, at, problem)
                 self._in_envelope, at = False, at + 1
             else:
                 row, end = self._object(text, at, last)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from index.errors import InputError
-from index.input import InputLimits
+from index.input import Files, InputLimits
 from tests.index.input.reading import table
 
 CLEAN = "id,name,price,day\n1,José,1234.5,2025-03-14\n2,Zoë €,,2025-04-03\n"
@@ -22,6 +22,8 @@ TWINS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-16 of Windows without a mark": CLEAN.encode("utf-16-le"),
+    "utf-16 with cr": CLEAN.replace("\n", "\r").encode("utf-16"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -138,5 +140,10 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, block, en
     csv.writer(text, lineterminator=ending).writerows([("left", "right"), *rows])
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode(encoding))
-    columns = table(path, limits=InputLimits(block_bytes=block)).to_pydict().values()
+    limits = InputLimits(block_bytes=block)
+    try:
+        columns = table(path, limits=limits).to_pydict().values()
+    except InputError as error:
+        assert "each line looks like a whole row" in str(error)
+        columns = table(Files(path, quote='"'), limits=limits).to_pydict().values()
     assert list(zip(*columns, strict=True)) == rows

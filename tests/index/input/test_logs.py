@@ -1,3 +1,5 @@
+"""Logs of no particular format: their times, their stack traces, and that none is a table."""
+
 import io
 import os
 import re
@@ -9,30 +11,137 @@ import pytest
 from index import Files, InputError
 from tests.index.input.reading import table
 
-ACCESS = (
-    '192.0.2.1 - ann [14/Mar/2025:10:05:07 +0100] "GET /a?b=1 HTTP/1.1" 200 512 "-" '
-    '"x \\"y\\", z"\n'
-    '::1 - - [14/Mar/2025:09:05:08 +0000] "\\x16\\x03" 400 -\n'
-)
 QUESTION = "How did you like the service (n=5)?"
 RAW = {
-    "syslog": "Feb  3 08:00:01 web cron[7]: started\nFeb  3 08:00:02 web cron[7]: a, b\n",
-    "commas in every line": "Feb  3 08:00:01 web a: x, y\nFeb  3 08:00:02 web a: z, w\n",
     "milliseconds": "2025-03-14 09:05:07,120 INFO up\n2025-03-14 09:05:08,001 WARN slow\n",
-    "access": ACCESS,
-    "logfmt": 'level=info msg="a, b"\nlevel=warn msg=c\n',
+    "milliseconds and bars": "2025-03-14 09:05:07,120|up|1\n2025-03-14 09:05:08,001|slow|2\n",
+    "commas": "2025-03-14 09:05:07 got a, b\n2025-03-14 09:05:08 got c, d\n",
+    "semicolons": "2025-03-14 09:05:07;till;up\n2025-03-14 09:05:08;till;5\n",
+    "bars": "2025-03-14 09:05:07 | main | up\n2025-03-14 09:05:08 | pool | slow\n",
+    "tabs and a level": "2025-03-14T09:05:07Z\tinfo\tup\n2025-03-14T09:05:08Z\twarn\tslow\n",
+    "bars and a level": "till|INFO|up\nshop|ERROR|5\n",
+    "bars and a service": "web|listening\nweb|ready\ndb|ready\n",
+    "colour": "\x1b[1;32mINFO\x1b[0m up\n\x1b[1;31mERROR\x1b[0m slow\n",
+    "colour later": "\x1b[1;32mup\n\x1b[1;3;5\n",
     "levels": "INFO:root:up\nWARNING:root:slow, very\n",
     "prose": 'Starting the server\nLoaded 3 plugins, 2 failed\nsaid "bye\n',
+    "a greeting": "Hello, World!\nbye\n",
     "kernel": "[    0.000000] Linux version 6\n[    0.100000] Command line: a,b\n",
     "one line": "2025-03-14T09:05:07Z started\n",
+    "a level where syslog has a host": "2025-03-14T09:05:07+01:00 INFO till[7]: up\n",
 }
+WRITTEN = datetime(2025, 3, 20, tzinfo=UTC)
+SPELLINGS = {
+    "2025-03-14 13:05:09,250 INFO up": "13:05:09.250",
+    "2025-03-14T14:05:09.123456789+01:00 up": "13:05:09.123456789",
+    "2025-03-14 06:05:09.25 PDT [7] LOG: up": "13:05:09.25",
+    "2025-03-14 13:05:09 -1234 items left": "13:05:09",
+    "2025-03-14 13:05 up": "13:05",
+    "2025/03/14 13:05:09 [error] 7#7: down": "13:05:09",
+    "2025-03-14-13.05.09.250000 up": "13:05:09.25",
+    "20250314-13:5:9:25|up": "13:05:09.025",
+    "20250314T130509Z up": "13:05:09",
+    "250314 130509 7 INFO up": "13:05:09",
+    "25/03/14 13:05:09 INFO Executor: up": "13:05:09",
+    "14.03.2025 13:05:09 up": "13:05:09",
+    "3/14/2025 1:05:09 PM up": "13:05:09",
+    "14-Mar-2025 13:05:09.250 INFO [main] up": "13:05:09.25",
+    "[14/Mar/2025:14:05:09 +0100] up": "13:05:09",
+    "[Fri Mar 14 13:05:09.25 2025] [core:notice] up": "13:05:09.25",
+    "Fri Mar 14 14:05:09 CET 2025 up": "13:05:09",
+    "Mar 14, 2025 1:05:09 PM shop.Till open": "13:05:09",
+    "Mar 14 13:05:09 up at last": "13:05:09",
+    "7:M 14 Mar 2025 13:05:09.250 * up": "13:05:09.25",
+    "I0314 13:05:09.250000 7 till.go:1] up": "13:05:09.25",
+    "03-14 13:05:09.250  7  7 D Till: up": "13:05:09.25",
+    "I, [2025-03-14T13:05:09.25 #7]  INFO -- : up": "13:05:09.25",
+    "web-1  | 2025-03-14T13:05:09Z up since 2020-01-01T00:00:00Z": "13:05:09",
+    "\x1b[2m2025-03-14 \x1b[0m13:05:09 up": "13:05:09",
+    "1741957509.250 7 192.0.2.1 TCP_MISS/200": "13:05:09.25",
+    "type=LOGIN msg=audit(1741957509.250:7): pid=1": "13:05:09.25",
+}
+TRACE = """\
+2025-03-14 09:05:07,120 ERROR failed
+shop.Closed: since 2025-03-01 18:00:00
+\tat shop.Till.open(Till.java:4)
+
+Caused by: night"""
+
+
+@pytest.fixture
+def log(write):
+    """Reads text as a log that was last changed at a known time."""
+
+    def log(text, known=None, written=WRITTEN, **options):
+        os.utime(path := write(text, "app.log"), (0, written.timestamp()))
+        return table(Files(path, **options), known)
+
+    return log
 
 
 @pytest.mark.parametrize("name", ["app.log", "app.log.1", "data"])
 @pytest.mark.parametrize("text", RAW.values(), ids=RAW)
-def test_a_raw_log_keeps_every_line(load, notes, text, name):
-    assert load(text, name).to_pydict() == {"line": text.splitlines()}
-    assert len(notes) == 1
+def test_a_raw_log_keeps_every_line(load, text, name):
+    assert load(text, name)["line"].to_pylist() == text.splitlines()
+
+
+@pytest.mark.parametrize(("line", "clock"), SPELLINGS.items())
+def test_a_line_gets_its_time(log, line, clock):
+    rows = log(f"{line}\n" * 2)
+    time = pa.array([f"2025-03-14T{clock}Z"] * 2).cast(rows["time"].type)
+    assert rows.equals(pa.table({"time": time, "line": [line] * 2}))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "order 1741957509 was sent\n" * 3,
+        "2025-02-30 is no day\n",
+        "13:05:09 up\n",
+        "Notes\nWe met at 2025-03-14 13:05:09.\nIt rained.\nWe left.\n",
+    ],
+)
+def test_what_is_no_time_of_a_line(log, text):
+    assert log(text).to_pydict() == {"line": text.splitlines()}
+
+
+def test_the_order_of_day_and_month_is_not_guessed(log, notes):
+    def months(text, **options):
+        return [time and time.month for time in log(text, **options)["time"].to_pylist()]
+
+    text = "01/02/2025 10:00:00 up\n"
+    assert months(text + "13/02/2025 10:00:00 up\n") == [2, 2]
+    assert months(text, date_order="mdy") == [1]
+    assert months(text, written=datetime(2025, 2, 1, 11, tzinfo=UTC)) == [2]
+    assert not any("--date-order" in note for note in notes)
+    assert months(text * 2) == [None, None]
+    assert "--date-order" in notes[-1]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_stack_trace_is_one_event(load, ending):
+    text = "\tat the.End(of the last file)\n" + f"{TRACE}\n\n" * 20
+    rows = load(text.replace("\n", ending), "app.log").to_pydict()
+    assert rows["line"] == ["\tat the.End(of the last file)", *[TRACE] * 20]
+    assert rows["time"] == [None, *[datetime(2025, 3, 14, 9, 5, 7, 120_000, UTC)] * 20]
+
+
+def test_output_without_times_does_not_become_one_endless_row(log):
+    lines = log(text := "2025-03-14 09:05:07 up" + "\nx" * 25_000)["line"].to_pylist()
+    assert (len(lines), "\n".join(lines)) == (3, text)
+
+
+@pytest.mark.parametrize("text", [TRACE, "Feb  3 08:00:01 web cron[7]: up\n", "a=1 b=2\n"])
+def test_a_table_of_lines_goes_on_as_it_began(log, text):
+    lines = {"line": pa.string(), "day": pa.date32()}
+    assert log(text, lines).to_pydict() == {"line": list(filter(None, text.splitlines()))}
+    timed = {"time": pa.timestamp("us", "UTC"), "line": pa.string()}
+    assert log(text, timed)["line"].to_pylist() == [text.rstrip()]
+
+
+def test_the_zero_bytes_that_a_crash_leaves_are_dropped(log):
+    assert log(f"{TRACE}\n\0\0\0\0\0{TRACE}\n")["line"].to_pylist() == [TRACE] * 2
 
 
 @pytest.mark.parametrize(
@@ -67,48 +176,6 @@ def test_bytes_that_are_not_text_are_kept(load, notes):
     assert "line 2" in notes[0]
 
 
-def test_combined(notes):
-    first, second = table(Files(io.StringIO(ACCESS), format="combined")).to_pylist()
-    assert first == {
-        "ip": "192.0.2.1",
-        "ident": None,
-        "user": "ann",
-        "time": datetime(2025, 3, 14, 9, 5, 7, tzinfo=UTC),
-        "method": "GET",
-        "path": "/a?b=1",
-        "protocol": "HTTP/1.1",
-        "status": 200,
-        "bytes": 512,
-        "referer": None,
-        "user_agent": 'x "y", z',
-    }
-    assert (second["method"], second["path"], second["bytes"]) == (None, "\\x16\\x03", None)
-    assert notes == []
-
-
-def test_syslog(write, notes):
-    path = write(
-        "Dec 31 23:59:59 gate sshd[311]: bye: now\n"
-        "Jan  1 00:00:01 gate last message repeated 2 times\n"
-        "2025-01-01T02:00:00.5+01:00 gate kernel: up\n"
-        '<34>1 2025-01-01T03:00:00Z gate su - ID7 [a@1 b="]"] failed\n'
-    )
-    os.utime(path, (0, datetime(2025, 1, 5).timestamp()))
-    rows = table(Files(path, format="syslog")).to_pydict()
-    assert [(time.year, time.hour) for time in rows["time"]] == [
-        (2024, 23),
-        (2025, 0),
-        (2025, 1),
-        (2025, 3),
-    ]
-    assert rows["program"] == ["sshd", None, "kernel", "su"]
-    assert rows["pid"] == [311, None, None, None]
-    assert rows["message"] == ["bye: now", "last message repeated 2 times", "up", "failed"]
-    assert (rows["priority"][3], rows["data"][3]) == (34, '[a@1 b="]"]')
-    assert len(notes) == 1
-    assert "in 2024" in notes[0]
-
-
 def test_logfmt(load):
     text = 'at=2025-03-14T09:05:07Z msg="a \\"b\\"\\n" ms=1.5 cached\nms=2 url=/?a=b msg=\n'
     assert load(text, format="logfmt").drop_columns("at").to_pydict() == {
@@ -125,19 +192,6 @@ def test_a_pattern(load):
         "level": ["up", "down"],
         "ms": [5, None],
     }
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "#Software: IIS\n#Fields: ip status\n::1 200\n#Fields: status ip\n- ::2\n",
-        "#Version: 1.0\n#Fields: ip status\n::1\t200\n::2\t-\n",
-        "#separator \\x09\n#fields\tip\tstatus\n#types\taddr\tcount\n::1\t200\n::2\t-\n#close\tx\n",
-    ],
-)
-def test_a_fields_line_names_the_columns(load, notes, text):
-    assert load(text, "u.log").to_pydict() == {"ip": ["::1", "::2"], "status": [200, None]}
-    assert notes == []
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ from tests.index.input.reading import table
         ('n\tq\n1\t"big\n2\tx\n3\t5"\n4\t"a"\n', ['"big', "x", '5"', '"a"'], "--quote none"),
         ('n\tq\n1\t"big\n2\tx\n', ['"big', "x"], "--quote none"),
         ('n\tq\n1\t"two\nlines"\n2\t"a""b"\n', ["two\nlines", 'a"b'], None),
-        ('n,q\n1,"big\n2,5"\n3,x\n', ["big\n2,5", "x"], "--quote none"),
+        ('n,q\n1,"5 Elm St\nAlton,IL"\n', ["5 Elm St\nAlton,IL"], None),
+        ('n,q\nann,"5 Elm St\nAlton, IL"\n', ["5 Elm St\nAlton, IL"], None),
+        ('n,q\n1,"a\n2,b"\n3,"c\nd"\n', ["a\n2,b", "c\nd"], None),
         ('n,q\n1,"a \\"b\\", c\\\\"\n2,d:\\e\n', ['a "b", c\\', "d:\\e"], "--escape"),
         ('n,q\n1,"5\\""\n2,x\n', ['5"', "x"], "--escape"),
         ('n,q\n1,"c:\\dir\\"\n2,"x"\n', ["c:\\dir\\", "x"], None),
@@ -27,6 +29,18 @@ from tests.index.input.reading import table
 def test_quoting_is_detected(load, notes, text, values, flag):
     assert load(text)["q"].to_pylist() == values
     assert [flag in note for note in notes] == ([True] if flag else [])
+
+
+@pytest.mark.parametrize("mark", ",;")
+@pytest.mark.parametrize("first", ["0,nut,4", '0,"nut, large",4'])
+def test_a_stray_quote_never_joins_whole_rows(load, notes, mark, first):
+    text = f'id,item,qty\n{first}\n1,"pipe,5\n2,rod,6\n3,nail 2",7\n'.replace(",", mark)
+    with pytest.raises(InputError, match=r"line 3: .*--quote none"):
+        load(text)
+    assert load(text, quote='"')["qty"].to_pylist() == [4, 7]
+    assert notes == []
+    assert load(text, skip_bad_rows=True)["qty"].to_pylist() == [4, 6, 7]
+    assert "line 3" in notes[0]
 
 
 @pytest.mark.usefixtures("small_blocks")
