@@ -39,6 +39,8 @@ def target_of(name: str, style: Style, settings: Settings) -> WantedType:
     epoch = EPOCH + "s" if format == "%s" else None
     if named is not None and pa.types.is_timestamp(named):
         epoch = EPOCH + ("" if isinstance(spelled, str) and "[" not in spelled else named.unit)
+    elif pa.types.is_timestamp(style.types.get(name, pa.null())):
+        epoch = epoch or EPOCH
     if given is None and known is not None and not pa.types.is_null(known):
         trust = Trust.DECLARED if named == known else Trust.KNOWN
         chosen = named is not None or format is not None or name in style.types
@@ -48,7 +50,7 @@ def target_of(name: str, style: Style, settings: Settings) -> WantedType:
     if named is not None and not pa.types.is_null(named):
         return WantedType(named, Trust.DECLARED, epoch=epoch, fixed=True)
     return (
-        WantedType(style.types[name], Trust.KNOWN, fixed=True)
+        WantedType(style.types[name], Trust.KNOWN, epoch=epoch, fixed=True)
         if name in style.types
         else WantedType()
     )

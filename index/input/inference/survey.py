@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from index.errors import InputError
+from index.input import formats
 from index.input.columns import check_width
 from index.input.inference.candidates import NUMBERS, WantedType, readings_for, target_of
 from index.input.inference.reading import Rank, Reading, takes_text, without_nulls
@@ -19,7 +20,6 @@ from index.input.objects.shapes import Shape
 from index.input.options import Settings
 from index.input.origins.contents import Content, reopen
 from index.input.origins.listing import Document
-from index.input.text import formats
 from index.input.text.cells import Cells, Style
 from index.input.time_zones import has_other_zoning
 from index.values import is_number, show_type
