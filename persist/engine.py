@@ -33,6 +33,7 @@ from persist.state.meta import (
     StreamRegistration,
     arrangement_of,
     check_retained,
+    registration_of,
 )
 
 CACHE_BYTES = 256 * 1024 * 1024
@@ -210,7 +211,7 @@ class Engine:
 
     def _compact_stream(self, stream_id: int, choose: _Choice, retry: bool) -> None:
         meta = self.follower.meta
-        while (job := _job(meta, stream_id, choose)) and self._can_merge(meta, stream_id):
+        while self._can_merge(meta, stream_id) and (job := _job(meta, stream_id, choose)):
             try:
                 self._run(meta, [job], None)
                 return
@@ -222,7 +223,10 @@ class Engine:
             meta = self.refresh()
 
     def _can_merge(self, meta: BlobMeta, stream_id: int) -> bool:
-        stream = _registration(meta, stream_id)
+        try:
+            stream = registration_of(meta, stream_id)
+        except DestroyedError:
+            return False
         codec = self.codecs.find(stream.val_codec_name)
         if codec is None or (isinstance(codec, BulkCodec) and codec.transient):
             return False
@@ -236,17 +240,13 @@ class Engine:
         )
         commands = []
         for job in todo:
-            stream = _registration(meta, job.stream.id)
+            stream = registration_of(meta, job.stream.id)
             _log.info(
                 "compacting stream %r: a %s of %d parts, %d bytes",
                 *(stream.name, job.kind, len(job.parts), job.size_bytes),
             )
             commands.append(perform(job, self.value_codec(stream), fetcher, stage))
         return self._commit(lambda _: commands, claiming)
-
-
-def _registration(meta: BlobMeta, stream_id: int) -> StreamRegistration:
-    return next(stream for stream in meta.id_mapping if stream.id == stream_id)
 
 
 def _job(meta: BlobMeta, stream_id: int, choose: _Choice) -> Job | None:

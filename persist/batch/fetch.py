@@ -11,6 +11,8 @@ from persist.errors import PersistError
 from persist.limits import Limits
 from persist.state.meta import Part
 
+_HELD_BYTES = 128 * 1024 * 1024
+
 Wanted = tuple[Part, Sequence[int]]
 """A part, and the rising numbers of some of its blocks."""
 
@@ -181,6 +183,12 @@ class Fetcher:
                 first = number
             last = number
         yield range(first, last + 1)
+
+
+def parts_at_once(parts: Iterable[Part], concurrency: int) -> int:
+    """Return how many of these parts to work on at a time, if each is held whole in memory."""
+    largest = max((part.size for part in parts), default=0)
+    return max(1, min(concurrency, _HELD_BYTES // (largest + 1)))
 
 
 def _range_of(part: Part, index: BlockIndex, numbers: range) -> _Range:

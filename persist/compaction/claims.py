@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from persist.compaction import jobs
 from persist.compaction.jobs import Job
-from persist.errors import DestroyedError
 from persist.limits import Limits
 from persist.state.commands import Claim, Command, Compact, Seal, Spill, Write
 from persist.state.meta import ArrangementMeta, BlobMeta, ClaimMeta, arrangement_of, writer_of
@@ -39,13 +38,12 @@ class Claims:
         merged = {c.stream for c in commands if isinstance(c, Compact | Spill)}
         claims = []
         for stream_id in sorted(written | merged):
-            try:
-                stream = arrangement_of(meta, stream_id)
-            except DestroyedError:
+            if not self._can_merge(meta, stream_id):  # Such a stream may have thousands of parts.
                 continue
+            stream = arrangement_of(meta, stream_id)
             # A merge can make the next one worth while, even if nothing is left unsealed.
             due = stream_id in merged or jobs.is_due(stream, self._limits)
-            if due and self._can_merge(meta, stream_id) and (claim := self._claim(meta, stream)):
+            if due and (claim := self._claim(meta, stream)):
                 held.add(claim)
                 claims.append(claim)
         return claims

@@ -160,12 +160,9 @@ class Committer:
         advance = Advance(commit_id, stamp, self._runtime.limits.remembered_writers)
         after = machine.apply(meta, advance)
         for request in group:
-            request.commands, request.claims, request.refusal, trial = [], (), None, after
+            request.commands, request.claims, request.refusal = [], (), None
             try:
-                for command in request.draft(after):
-                    before, trial = trial, machine.apply(trial, command)
-                    if trial is not before:
-                        request.commands.append(command)
+                trial = machine.apply_all(after, request.draft(after), request.commands)
                 if request.commands and request.claiming:
                     request.claims = request.claiming(trial, request.commands)
                     trial = machine.apply_all(trial, request.claims)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from persist.batch.fetch import parts_at_once
 from persist.batch.format import check_whole
 from persist.blob import Backend
 from persist.engine import Engine
@@ -15,7 +16,6 @@ from persist.log.objects import HEAD, StoredState, snapshot_key
 from persist.runtime import gather
 from persist.state.meta import BlobMeta, Part, parts_of
 
-_PARTS_AT_ONCE = 4
 _ATTEMPTS = 5
 
 
@@ -82,7 +82,7 @@ def _copy_parts(engine: Engine, dest: Backend, meta: BlobMeta, written: set[str]
             failures.append(error)
 
     parts = [part for part in parts_of(meta) if part.inline is None and part.key not in written]
-    gather(copy, parts, min(_PARTS_AT_ONCE, max(engine.blob.concurrency, dest.concurrency)))
+    gather(copy, parts, parts_at_once(parts, max(engine.blob.concurrency, dest.concurrency)))
     if failures:
         # Raise any other error in preference to `ExpiredError`. The caller retries after that one,
         # which is safe only if every other key was written.

@@ -9,7 +9,7 @@ import numpy as np
 
 from persist.batch.cache import Cache
 from persist.batch.columns import Columns
-from persist.batch.fetch import Fetcher
+from persist.batch.fetch import Fetcher, parts_at_once
 from persist.batch.format import Block, damaged
 from persist.engine import Engine
 from persist.errors import CorruptionError, ExpiredError, InvalidMetaError
@@ -17,6 +17,7 @@ from persist.limits import Limits
 from persist.log import objects
 from persist.log.follower import missing
 from persist.log.objects import SNAPSHOTS, Head, entry_key, snapshot_key
+from persist.runtime import gather
 from persist.state.commands import parts_added
 from persist.state.meta import ArrangementMeta, BlobMeta, Part
 
@@ -69,10 +70,16 @@ class _Check:
         self._note(self._latest)
         snapshots = self._snapshots(head)
         self._log(head, snapshots)
-        group_bytes = self._follower.limits.group_bytes
-        for part, stream_id in self._parts.values():
-            with self.noting():
-                check_part(self._fetcher, part, self._folds.get(stream_id), group_bytes)
+        width = parts_at_once((part for part, _ in self._parts.values()), self._blob.concurrency)
+        self.problems += filter(None, gather(self._problem_in, list(self._parts), width))
+
+    def _problem_in(self, key: str) -> str | None:
+        (part, stream_id), limits = self._parts[key], self._follower.limits
+        try:
+            check_part(self._fetcher, part, self._folds.get(stream_id), limits.group_bytes)
+        except CorruptionError as problem:
+            return str(problem)
+        return None
 
     def _listed(self, prefix: str, after: str) -> set[int]:
         keys = (key for key, _ in self._blob.list(prefix, after) if not objects.is_leftover(key))

@@ -1,8 +1,8 @@
 """`apply`: what each command does to the state, and when it is refused."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +19,8 @@ from persist.state.meta import (
     position_of,
     writer_of,
 )
+
+_stream_of = attrgetter("stream")
 
 
 def apply(meta: BlobMeta, command: c.Command) -> BlobMeta:
@@ -37,40 +39,57 @@ def apply(meta: BlobMeta, command: c.Command) -> BlobMeta:
         ExpiredError: It brings in a part that `gc` may have deleted.
         InvalidMetaError: The new state would break a rule.
     """
-    if type(command) in _ON_STREAM:
-        return _apply_to_streams(meta, (command,))
-    if (on_store := _ON_STORE.get(type(command))) is None:
-        raise RejectedError(f"expected a command from persist.commands, not {command!r:.80}")
-    inherit_keys(meta, after := on_store(meta, command))
-    return after
+    return apply_all(meta, (command,))
 
 
-def apply_all(meta: BlobMeta, commands: Iterable[c.Command]) -> BlobMeta:
-    """Apply commands in order. Neighbours that change streams make only one new state."""
-    for on_streams, group in groupby(commands, lambda command: type(command) in _ON_STREAM):
-        run = list(group)
-        meta = _apply_to_streams(meta, run) if on_streams else reduce(apply, run, meta)
+def apply_all(
+    meta: BlobMeta, commands: Iterable[c.Command], effective: list[c.Command] | None = None
+) -> BlobMeta:
+    """Apply commands in order, and add those that change something to `effective`.
+
+    Neighbours that change streams make only one new state.
+    """
+    effective = [] if effective is None else effective
+    for on_streams, group in groupby(commands, lambda command: type(command) in _ON_A_STREAM):
+        if on_streams:
+            meta = _apply_to_streams(meta, group, effective)
+            continue
+        for command in group:
+            if (on_store := _ON_STORE.get(type(command))) is None:
+                raise RejectedError(
+                    f"expected a command from persist.commands, not {command!r:.80}"
+                )
+            before, meta = meta, on_store(meta, command)
+            if meta is not before:
+                inherit_keys(before, meta)
+                effective.append(command)
     return meta
 
 
-def _apply_to_streams(meta: BlobMeta, commands: Iterable[Any]) -> BlobMeta:
+def _apply_to_streams(
+    meta: BlobMeta, commands: Iterable[Any], effective: list[c.Command]
+) -> BlobMeta:
     # Each change reads only its own arrangement, so `meta` need not show the others' changes yet.
     arrangements = list(meta.arrangements)
-    added: list[tuple[int, str]] = []
-    changed, stream_id, at = False, None, 0
-    for command in commands:
-        if command.stream != stream_id:
-            stream_id, at = command.stream, position_of(meta, command.stream)
-        before = arrangements[at]
-        arrangements[at] = _ON_STREAM[type(command)](meta, before, command)
-        changed = changed or arrangements[at] is not before
-        for part in c.parts_added(command):
-            added.append((command.stream, part.key))
-    if not changed:
+    changes: list[Any] = []
+    for stream_id, own in groupby(commands, _stream_of):
+        stream = arrangements[at := position_of(meta, stream_id)]
+        for kind, run in groupby(own, type):
+            if kind in _ON_RUN:
+                stream, changed = _ON_RUN[kind](meta, stream, list(run))
+                changes += changed
+                continue
+            for command in run:
+                before, stream = stream, _ON_STREAM[kind](meta, stream, command)
+                if stream is not before:
+                    changes.append(command)
+        arrangements[at] = stream
+    if not changes:
         return meta
     inherit_keys(meta, after := replace(meta, arrangements=tuple(arrangements)))
-    if added:
+    if added := [(each.stream, part.key) for each in changes for part in c.parts_added(each)]:
         check_new_keys(after, added)
+    effective += changes
     return after
 
 
@@ -177,12 +196,15 @@ _ON_STORE: dict[type, Callable[[BlobMeta, Any], BlobMeta]] = {
     c.RaiseFloor: _raise_floor,
 }
 _ON_STREAM: dict[type, Callable[[BlobMeta, ArrangementMeta, Any], ArrangementMeta]] = {
-    c.Write: streams.write,
     c.Seal: streams.seal,
     c.AllowCompaction: streams.allow_compaction,
     c.Spill: streams.spill,
     c.Compact: streams.compact,
-    c.Unlink: streams.unlink,
     c.Restore: streams.restore,
     c.Claim: streams.claim,
 }
+_ON_RUN: dict[type, Callable[[BlobMeta, ArrangementMeta, Any], streams.Applied]] = {
+    c.Write: streams.write,
+    c.Unlink: streams.unlink,
+}
+_ON_A_STREAM = {*_ON_STREAM, *_ON_RUN}

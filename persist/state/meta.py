@@ -1,7 +1,7 @@
 """The state of a store at one seqno, and the rules that every such state keeps."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import Annotated, NoReturn, TypeVar
@@ -150,13 +150,23 @@ def find_stream(meta: BlobMeta, name: str) -> StreamRegistration | None:
 
 def position_of(meta: BlobMeta, stream_id: int) -> int:
     """Return where a live stream is in `meta.arrangements`."""
-    arrangements = meta.arrangements
-    at = bisect_left(arrangements, stream_id, key=_by_id)
-    if at < len(arrangements) and arrangements[at].id == stream_id:
+    return _position(meta, meta.arrangements, stream_id)
+
+
+def registration_of(meta: BlobMeta, stream_id: int) -> StreamRegistration:
+    """Return a live stream's name and codecs."""
+    return meta.id_mapping[_position(meta, meta.id_mapping, stream_id)]
+
+
+def _position(
+    meta: BlobMeta, streams: Sequence[ArrangementMeta | StreamRegistration], stream_id: int
+) -> int:
+    at = bisect_left(streams, stream_id, key=_by_id)
+    if at < len(streams) and streams[at].id == stream_id:
         return at
     # `apply` keeps them in id order, but no rule says that a valid state must be.
-    for at, arrangement in enumerate(arrangements):
-        if arrangement.id == stream_id:
+    for at, stream in enumerate(streams):
+        if stream.id == stream_id:
             return at
     raise DestroyedError(f"stream {name_of(meta, stream_id)} does not exist any more")
 

@@ -1,6 +1,9 @@
 """What the commands that change one stream do to its frontiers and batches."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,6 +25,12 @@ from persist.state.meta import (
     writer_of,
 )
 
+# `write` and `unlink` take a run of commands, so that thousands of them copy a stream only once.
+# They return the stream, and those of the commands that changed it.
+Applied = tuple[ArrangementMeta, Sequence[c.Command]]
+
+_lower = attrgetter("lower")
+
 
 def _check_staged(meta: BlobMeta, parts: Iterable[Part]) -> None:
     # Prevents this race: 1. A writer uploads a part. 2. `gc` finds it in no state, and deletes it.
@@ -38,18 +47,18 @@ def _unsealed(part: Part, lower: int, upper: int) -> UnsealedBatchMeta:
     return UnsealedBatchMeta(part.key, lower, upper, part.ts_min, part.ts_max, part.size, (part,))
 
 
-def write(meta: BlobMeta, stream: ArrangementMeta, command: c.Write) -> ArrangementMeta:
-    part = command.part
-    if part.ts_min < stream.seal:
-        raise RejectedError(
-            f"stream {name_of(meta, stream.id)} is sealed at {stream.seal}, "
-            f"so it takes no write at time {part.ts_min}"
-        )
-    _check_staged(meta, (part,))
-    batch = _unsealed(part, meta.seqno - 1, meta.seqno)
-    batches = (*stream.unsealed_batches, batch)
-    check_unsealed(stream.id, batches[-2:], meta.seqno)
-    return replace(stream, unsealed_batches=batches)
+def write(meta: BlobMeta, stream: ArrangementMeta, commands: Sequence[c.Write]) -> Applied:
+    parts = [command.part for command in commands]
+    for part in parts:
+        if part.ts_min < stream.seal:
+            raise RejectedError(
+                f"stream {name_of(meta, stream.id)} is sealed at {stream.seal}, "
+                f"so it takes no write at time {part.ts_min}"
+            )
+    _check_staged(meta, parts)
+    added = tuple([_unsealed(part, meta.seqno - 1, meta.seqno) for part in parts])
+    check_unsealed(stream.id, stream.unsealed_batches[-1:] + added, meta.seqno)
+    return replace(stream, unsealed_batches=stream.unsealed_batches + added), commands
 
 
 def check_expected(meta: BlobMeta, command: c.Seal, actual: int) -> None:
@@ -161,27 +170,40 @@ def compact(meta: BlobMeta, stream: ArrangementMeta, command: c.Compact) -> Arra
     return _checked(meta, after)
 
 
-def unlink(meta: BlobMeta, stream: ArrangementMeta, command: c.Unlink) -> ArrangementMeta:
-    start, stop = command.start, command.stop
-    if stop is not None and stop <= start:
-        raise RejectedError(f"there are no keys in [{start!r}, {stop!r}) to unlink")
-    met = [p for p in stream.parts() if p.upper > start and (stop is None or p.lower < stop)]
-    if not met:
-        return stream
-    for part in met:
-        if part.lower < start or (stop is not None and part.upper > stop):
-            raise RejectedError(
-                f"cannot unlink [{start!r}, {stop!r}) from stream {name_of(meta, stream.id)}: "
-                f"the part {part.key} may have keys both inside and outside it"
-            )
-    gone = {part.key for part in met}
+def unlink(meta: BlobMeta, stream: ArrangementMeta, commands: Sequence[c.Unlink]) -> Applied:
+    parts = sorted(stream.parts(), key=_lower)
+    reach = list(accumulate([part.upper for part in parts], max))  # Of the parts up to each one.
+    gone: set[str] = set()
+    effective = []
+    for command in commands:
+        last = len(parts) if command.stop is None else bisect_left(parts, command.stop, key=_lower)
+        near = parts[bisect_right(reach, command.start) : last]
+        met = [part for part in near if part.upper > command.start and part.key not in gone]
+        _check_whole(meta, command, met)
+        if met:
+            gone.update(part.key for part in met)
+            effective.append(command)
+    if not effective:
+        return stream, ()
     return replace(
         stream,
         unsealed_batches=tuple([b for b in stream.unsealed_batches if b.key not in gone]),
         trace_batches=tuple(_without(batch, gone) for batch in stream.trace_batches),
         claims=(),
-        unlinks=stream.unlinks + 1,
-    )
+        unlinks=stream.unlinks + len(effective),
+    ), effective
+
+
+def _check_whole(meta: BlobMeta, command: c.Unlink, parts: Iterable[Part]) -> None:
+    start, stop = command.start, command.stop
+    if stop is not None and stop <= start:
+        raise RejectedError(f"there are no keys in [{start!r}, {stop!r}) to unlink")
+    for part in parts:
+        if part.lower < start or (stop is not None and part.upper > stop):
+            raise RejectedError(
+                f"cannot unlink [{start!r}, {stop!r}) from stream {name_of(meta, command.stream)}: "
+                f"the part {part.key} may have keys both inside and outside it"
+            )
 
 
 def _without(batch: TraceBatchMeta, gone: set[str]) -> TraceBatchMeta:

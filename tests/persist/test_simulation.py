@@ -19,7 +19,7 @@ PATHS = {
     *("inline write", "uploaded write", "shared entry", "stray entry", "Compact", "Spill"),
     *("Destroy", "Unpin", "deleted by gc", "backup", "event", "crash", "CommitUnknownError"),
     *("CommitInterruptedError", "pin read below the floor", "read expired"),
-    *("Claim", "map update", "map read"),
+    *("Claim", "map update", "map read", "Unlink", "checked read", "transaction ran again"),
     *(f"write refused: {kind}Error" for kind in ("Rejected", "Conflict", "Expired")),
 }
 

@@ -9,6 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 import persist
 from persist import ConflictError, ExpiredError, NotFoundError, RejectedError
+from persist.bulk import Handle, Unlink, arrangement_of
 from persist.testing import FaultyBlob
 from tests.persist.batch.rows import keys, vals
 from tests.persist.model import NOW, TINY, Joining, consolidate, contents, open_with
@@ -55,6 +56,7 @@ class Stores(RuleBasedStateMachine):
         self.models, self.dead, self.pins = {}, set(), {}
         self.versions, self.floor = [{}], 0
         self.events, self.listeners, self.held = [], [], []
+        self.unlinked = {}  # The seqno of each stream's last unlink.
 
     def teardown(self):
         check_store(self.stores[0], self.models)
@@ -165,6 +167,27 @@ class Stores(RuleBasedStateMachine):
         else:
             self.refused(RejectedError, stream.allow_compaction, since)
 
+    @rule(handle=handles, pick=picks, start=keys, stop=st.none() | keys)
+    def unlink(self, handle, pick, start, stop):
+        def inside(key):
+            return start <= key and (stop is None or key < stop)
+
+        model, stream = self.models[self.name(pick)], self.stream(handle, self.name(pick))
+        request = (
+            Handle.of(self.stores[handle], []).commit,
+            lambda _: [Unlink(stream.id, start, stop)],
+        )
+        parts = list(arrangement_of(self.open().meta, stream.id).parts())
+        edges = [start] if stop is None else [start, stop]
+        if not inside(start) or any(p.lower < edge < p.upper for p in parts for edge in edges):
+            self.refused(RejectedError, *request)
+            return
+        if (seqno := request[0](request[1]).seqno) == len(self.versions):
+            self.unlinked[stream.name] = seqno
+        rows = tuple(row for row in model.rows if not inside(row[0]))
+        self.models[stream.name] = replace(model, rows=rows)
+        check_store(self.stores[handle], self.models)
+
     @rule(handle=handles)
     def compact(self, handle):
         self.stores[handle].compact()
@@ -229,8 +252,9 @@ class Stores(RuleBasedStateMachine):
                 assert not self.readable(snapshot.seqno)
         while self.listeners:
             name, after, events = self.listeners.pop()
-            if after < self.floor or name in self.dead:
-                self.refused(ExpiredError if after < self.floor else NotFoundError, list, events)
+            expired = after < max(self.floor, self.unlinked.get(name, 0))
+            if expired or name in self.dead:
+                self.refused(ExpiredError if expired else NotFoundError, list, events)
             else:
                 heard = [(name, seqno, sorted(rows), seal) for seqno, rows, seal in events]
                 assert heard == [e for e in self.events if e[0] == name and e[1] > after]

@@ -1,9 +1,12 @@
 """`Unlink`: dropping whole parts by their keys, without reading them."""
 
+from functools import reduce
+
 import pytest
 
 import persist
 from persist import ExpiredError, RejectedError
+from persist.bulk import Handle
 from persist.commands import Unlink
 from tests.persist.model import NOW, noise, write_and_seal
 from tests.persist.test_restore import commit, keys, restoring
@@ -39,6 +42,20 @@ def test_it_drops_the_parts_in_its_range_unread(blob, store, full, start, stop, 
 
 def test_a_range_without_parts_commits_nothing(store, full):
     assert commit(store, Unlink(0, b"d", None)).seqno == full
+
+
+def test_a_run_of_them_does_what_each_would_in_turn(store, full):
+    middle = keys(store)[1500].encode()  # The part that straddles it has gone by then.
+    run = [
+        Unlink(0, b"b", b"c"),
+        Unlink(0, middle, b"c"),
+        Unlink(0, b"x", None),
+        Unlink(0, b"", b"b"),
+    ]
+    wanted = reduce(persist.apply, run, store.meta).arrangements
+    assert commit(store, *run).arrangements == wanted
+    (entry,) = Handle.of(store, []).entries(full, full + 1)
+    assert (entry.commands, prefixes(store)) == ((run[0], run[3]), "c")
 
 
 def test_a_part_that_straddles_an_edge_refuses_it(store, full):

@@ -6,6 +6,7 @@ It knows nothing of batches, compaction or snapshots. A stream is the list of ro
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,7 +26,19 @@ from tools.simulation.scheduler import Scheduler
 Rows = tuple[Update, ...]
 TAG = "#"  # Starts the value that names a request. Each request writes one to each of its streams.
 MAP = "map"  # Its values end in the tag of the request that wrote them.
+PRUNED = "pruned"  # Its parts get unlinked. Its rows carry no tags.
 APPEND = "+"  # In place of a value: the request adds its tag to the value that is there.
+
+
+class Read(NamedTuple):
+    """What a transaction found in the map's keys `[start, stop)`."""
+
+    start: str
+    stop: str
+    found: dict[str, str]
+
+    def holds_in(self, items: dict[str, str]) -> bool:
+        return self.found == {key: items[key] for key in items if self.start <= key < self.stop}
 
 
 class Text:
@@ -82,6 +95,8 @@ class Ledger:
         self.requests: dict[str, dict[str, Rows]] = {}  # By tag, then by stream.
         self.changes: dict[str, dict[str, str | None]] = {}  # To the map. None deletes the key.
         self.appended: dict[str, str] = {}  # The value that each landed update made.
+        self.reads: dict[str, list[Read]] = {}  # Of each transaction's last run.
+        self.maps: list[dict[str, str]] = [{}]  # The map after each request that changed it.
         self.landed: dict[str, int] = {}
         self.refused: set[str] = set()
         self.seen: Counter[str] = Counter()  # How often each path was taken.
@@ -133,7 +148,7 @@ class Ledger:
                 if name == MAP:
                     value = msgspec.msgpack.decode(val) if val else None
                     in_map.setdefault(time, {})[key.decode()] = value
-                else:
+                elif name != PRUNED:
                     stored[name, Update(key.decode(), val.decode(), time, diff)] += 1
         changed = [self._change_map(version, values) for values in in_map.values()]
         tags = dict.fromkeys(row.val for _, row in stored if row.val.startswith(TAG))
@@ -155,6 +170,10 @@ class Ledger:
         """Check what one request stored in the map against what it asked, and return its tag."""
         tag = TAG + next(value for value in stored.values() if value).rpartition(TAG)[2]
         asked = dict(self.changes[tag])
+        # This is serializability: it is as if the whole transaction had run at this very moment.
+        for read in self.reads.get(tag, ()):
+            self.seen["checked read"] += 1
+            self.require(read.holds_in(version.map), f"{tag} had {read}, but met {version.map}")
         for key, value in asked.items():
             if value == APPEND:
                 self.seen["map update"] += 1
@@ -164,6 +183,7 @@ class Ledger:
             else:
                 version.map[key] = value
         self.require(stored == asked, f"{tag} stored {stored} in the map, not {asked}")
+        self.maps.append(dict(version.map))
         return tag
 
     def _written(self, part: Part) -> Iterator[Update]:
@@ -181,6 +201,16 @@ class Ledger:
                 del streams[command.name]
             case c.Write():
                 self.require(command.part.ts_min >= streams[name].seal, "wrote below the seal")
+                if name == PRUNED:
+                    rows = (
+                        Update(r[0].decode(), r[1].decode(), *r[2:])
+                        for r in self._written(command.part)
+                    )
+                    streams[name] = replace(streams[name], rows=(*streams[name].rows, *rows))
+            case c.Unlink():
+                start, stop = command.start.decode(), (command.stop or b"~").decode()
+                kept = (row for row in streams[name].rows if not start <= row.key < stop)
+                streams[name] = replace(streams[name], rows=tuple(kept))
             case c.Seal():
                 self.require(command.expect in (None, streams[name].seal), "expect= did not hold")
                 streams[name] = replace(streams[name], seal=command.time)

@@ -1,12 +1,13 @@
-"""The steps on a map. The ledger checks each change as it lands, and so that updates are atomic."""
+"""The steps on a map. The ledger checks each change as it lands, against all that it has read."""
 
-from persist import Store
-from tools.simulation.ledger import APPEND, MAP
+from persist import Store, Transaction
+from tools.simulation.ledger import APPEND, MAP, Read
 from tools.simulation.process import World
 from tools.simulation.reading import may_expire
 from tools.simulation.writing import SUMS, acknowledged, request, seal_seen
 
 _KEYS = "abc"
+_SEATS = "seat/", "seat0"  # A range of keys, of which at most two may be taken.
 
 
 def update(world: World, store: Store) -> None:
@@ -34,6 +35,40 @@ def put(world: World, store: Store) -> None:
             tx.write(stream, rows[SUMS])
             tx.delete(texts, other)
         acknowledged(world, tag, tx.seqno)
+
+
+def transact(world: World, store: Store) -> None:
+    """Read one key and write another, which invites write skew. Perhaps take or free a seat."""
+    ledger, texts = world.ledger, store.map(MAP, str)
+    (source, target), seats = world.random.sample(_KEYS, 2), world.chance(0.6)
+    began = len(ledger.maps) - 1
+
+    def steps(tx: Transaction) -> None:
+        if tag in ledger.reads:
+            ledger.seen["transaction ran again"] += 1
+            moved = (not r.holds_in(m) for r in ledger.reads[tag] for m in ledger.maps[began:])
+            ledger.require(any(moved), f"{tag} ran again, though nothing that it read had changed")
+        reads = ledger.reads[tag] = []
+        if not seats or world.chance(0.2):
+            value = tx.get(texts, source)
+            reads.append(Read(source, source + "\0", {} if value is None else {source: value}))
+        changes: dict[str, str | None] = {target: "x" * world.random.choice((0, 80)) + tag}
+        if seats:
+            reads.append(Read(*_SEATS, taken := dict(tx.items(texts, _SEATS[0]))))
+            ledger.require(len(taken) <= 2, f"too many seats are taken: {taken}")
+            changes |= {min(taken): None} if len(taken) == 2 else {_SEATS[0] + tag: tag}
+        one_version = (all(read.holds_in(m) for read in reads) for m in ledger.maps[began:])
+        ledger.require(any(one_version), f"{tag} read {reads}, which no version had")
+        ledger.changes[tag] = changes
+        for key, new in changes.items():
+            if new is None:
+                tx.delete(texts, key)
+            else:
+                tx.put(texts, key, new)
+
+    with request(world, {}) as (tag, _):
+        store.transact(steps)
+        ledger.require(tag in ledger.landed, f"{tag} was acknowledged, and is not in the log")
 
 
 def get(world: World, store: Store) -> None:

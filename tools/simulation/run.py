@@ -26,7 +26,10 @@ from tools.simulation.writers import simulated_writers
 Step = Callable[[World, Store], None]
 Roles = dict[str, Sequence[Step]]
 
-_WRITER = (w.write, w.write, w.write, w.transact, w.transact, w.advance, m.put, m.update, m.update)
+_WRITER = (
+    *(w.write, w.write, w.write, w.transact, w.transact, w.advance, w.prune, w.prune),
+    *(m.put, m.update, m.transact, m.transact),
+)
 _READER = (r.read_latest, r.read_latest, r.read_past, r.read_pin, r.read_by_time, r.listen, m.get)
 _KEEPER = (w.pin, w.pin, w.pin, w.unpin, w.compact, w.compact, r.back_up, r.verify, w.destroy)
 _COLLECTOR = (w.collect, w.collect, w.collect, w.compact)

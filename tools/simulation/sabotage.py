@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from persist import ExpiredError
 from persist.batch.reader import Reader
 from persist.batch.writer import BATCHES
-from persist.commands import Pin
+from persist.commands import Compact, Pin
 from persist.log import objects
 from persist.log.committer import Committer
 from persist.log.follower import Follower
@@ -48,6 +48,10 @@ def _changed_without_phantoms(
     return (key for key in _changed(reads, stream_id, seen, meta) if key in {*asked, *seen.values})
 
 
+def _compact_whatever_was_unlinked(meta: Any, stream: Any, command: Any) -> Any:
+    return streams.compact(meta, stream, replace(command, unlinks=stream.unlinks))
+
+
 def _batches_look_old(key: str) -> int | None:
     return 0 if key.startswith(BATCHES) else objects.seqno_in(key)
 
@@ -65,6 +69,9 @@ SAFEGUARDS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "refuse-old-uploads": lambda: patch.object(streams, "_check_staged", lambda *_: None),
     "spare-new-uploads": lambda: patch.object(collection, "objects", _ageless),
     "refuse-old-pins": lambda: patch.dict(machine._ON_STORE, {Pin: _pin_anything}),
+    "count-unlinks": lambda: patch.dict(
+        machine._ON_STREAM, {Compact: _compact_whatever_was_unlinked}
+    ),
     "expect-first": lambda: patch.object(Transaction, "_check_expectations", lambda *_: None),
     "check-reads": lambda: patch.object(Reads, "check", lambda *_: None),
     "check-ranges": lambda: patch.object(Reads, "_changed", _changed_without_phantoms),

@@ -1,7 +1,7 @@
 """The steps that change a store. Each checks its outcome, a refusal too, against the ledger."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from persist import (
@@ -14,7 +14,8 @@ from persist import (
     Store,
     Update,
 )
-from tools.simulation.ledger import MAP, TAG, Rows
+from persist.bulk import Handle, Unlink
+from tools.simulation.ledger import MAP, PRUNED, TAG, Rows
 from tools.simulation.process import World
 
 SUMS, FOLDS, DOOMED = "sums", "folds", "doomed"
@@ -24,6 +25,7 @@ def register(world: World, store: Store) -> None:
     for name, codec in ((SUMS, "text"), (FOLDS, "joined"), (DOOMED, "text")):
         store.register(name, "text", codec)
     store.map(MAP)
+    store.register(PRUNED, "text", "text")
 
 
 def write(world: World, store: Store) -> None:
@@ -79,6 +81,28 @@ def advance(world: World, store: Store) -> None:
         ledger.require(getattr(ledger.latest.streams[name], frontier) > time, f"wrong: {refusal}")
     else:
         ledger.require(getattr(version.streams[name], frontier) >= time, f"the {frontier} is lost")
+
+
+def prune(world: World, store: Store) -> None:
+    """Write a few parts and seal them, or unlink the parts in a range of keys."""
+    stream, choose = store.stream(PRUNED), world.random.choice
+    time, began = seal_seen(world, store, PRUNED), world.ledger.end
+    if world.chance(0.6):
+        with suppress(ConflictError, ExpiredError), store.transaction() as tx:
+            for key in world.random.sample("abc", 2):
+                tx.write(stream, [(key, world.random.randbytes(choose((1, 40))).hex(), time, 1)])
+                tx.seal(stream, time, expect=time)  # This ends the part.
+            tx.seal(stream, time + 1)
+        return
+    start, stop = choose(((b"", None), (b"a", b"b"), (b"b", None)))
+    try:
+        meta = Handle.of(store, []).commit(lambda _: [Unlink(stream.id, start, stop)])
+    except RejectedError as refusal:  # A merge has joined keys from both sides of an edge.
+        world.ledger.require(start and "inside and outside" in str(refusal), f"wrong: {refusal}")
+        return
+    before, after = (world.ledger.versions[at].streams[PRUNED] for at in (began, meta.seqno))
+    old = {row for row in before.rows if start <= row.key.encode() < (stop or b"~")}
+    world.ledger.require(old.isdisjoint(after.rows), "an unlink left rows in its range")
 
 
 def pin(world: World, store: Store) -> None:
