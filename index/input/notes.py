@@ -50,6 +50,7 @@ def note_json_columns(before: Mapping[str, pa.DataType], after: Mapping[str, pa.
 class Notes:
     """The notes of one load. Workers send theirs back, and the caller writes each kind once."""
 
+    are_read: bool = True  # If not, as in a second pass, nobody need look for things to note.
     _first: dict[str, str] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
     _skipped: int = 0

@@ -166,7 +166,7 @@ class Survey:
     def read_again(self, settings: Settings) -> Iterator[Cells]:
         """Read the cells again, without repeating the notes of the first pass."""
         contents = reopen(self.documents, settings.limits)
-        return read_cells(contents, self.format, settings, Notes())
+        return read_cells(contents, self.format, settings, Notes(are_read=False))
 
     def places(self, rows: Iterable[int], settings: Settings) -> dict[int, str]:
         """The file and line of some rows. Reading again keeps line numbers off the fast path."""

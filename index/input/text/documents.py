@@ -17,13 +17,14 @@ from index.input.origins.contents import Content
 from index.input.text.decoding import row_too_long, utf8_blocks
 from index.input.text.json_values import encoded_fields
 from index.input.text.records import Records
+from index.input.text.repeats import count_of, note_repeats
 from index.values.json_text import Spelled
 
 _Row = dict[str, Any]
 
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e]*")
 _ESCAPES = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
-# The values stay encoded, which is much quicker. Each column parses its distinct ones later.
+# The values stay encoded, which is much quicker. Objects and lists are never parsed here.
 _LINES = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ARRAY_START = re.compile(rb'[\s,]*(\[?)\s*(\{\s*"[^"]*")')
@@ -147,13 +148,15 @@ class _Parser:
         except (msgspec.MsgspecError, RecursionError):
             return None
         first = self._line + (data.count(b"\n", 0, start.start(2)) if start and is_array else 0)
+        self._note_repeats(text, rows, first)
         if not last:
-            self._rest, self._line = data[end:], self._line + data.count(b"\n", 0, end)
+            self._rest, self._line = data[end:], self._line + count_of("\n", memoryview(data)[:end])
             self._in_array = is_array
 
         @cache
         def slowly() -> Callable[[int], int]:
-            return _Parser(self._name, self._settings, Notes(), first)._slowly(text, True).line_of
+            parser = _Parser(self._name, self._settings, Notes(are_read=False), first)
+            return parser._slowly(text, True).line_of
 
         return Records(self._name, rows, lambda row: slowly()(row), end)
 
@@ -179,11 +182,15 @@ class _Parser:
                 at = end
         if last and (self._in_array or self._in_envelope):
             raise self._error(text, at, "the array never closes. The file is cut short")
+        self._note_repeats(text[:at].encode(), rows, line)
         self._line += text.count("\n", 0, at)
         self._rest = text[at:].encode()
         if len(self._rest) > self._settings.limits.row_bytes:
             raise row_too_long(self._name, self._line, self._settings)
         return Records(self._name, rows, lambda n: line + text.count("\n", 0, starts[n]), at)
+
+    def _note_repeats(self, text: bytes, rows: list[_Row], line: int) -> None:
+        note_repeats(text, rows, lambda n: f"{self._name}, line {line + n}", self._notes)
 
     def _object(self, text: str, at: int, last: bool) -> tuple[_Row | None, int | None]:
         """The object here, or None if it is skipped; and its end, or None if that is to come."""

@@ -28,7 +28,7 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def encoded_fields(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: encode(value) for key, value in row.items()}
+    return {key: msgspec.Raw(encode(value)) for key, value in row.items()}
 
 
 def open_objects(value: Any) -> Any:

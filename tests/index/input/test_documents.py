@@ -132,3 +132,11 @@ def test_a_row_far_into_an_array_is_named_by_line(load, indent):
     line = 2 + 99 * (3 if indent else 1)
     with pytest.raises(InputError, match=f"line {line}: 'x'"):
         load(text, known={"n": pa.int64()})
+
+
+@pytest.mark.parametrize("other", ["1", "NaN"])
+@pytest.mark.parametrize("form", ["{}\n{}\n", "[{},\n{}]"])
+def test_a_repeated_key_keeps_its_last_value_with_a_note(load, notes, form, other):
+    text = form.format(f'{{"level": "\\"", "n": {other}}}', '{"level": "a", "n": 2, "level": "b"}')
+    assert load(text)["level"].to_pylist() == ['"', "b"]
+    assert ["line 2: an object has the key 'level' twice" in note for note in notes] == [True]
