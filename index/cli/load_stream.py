@@ -21,7 +21,7 @@ from index.cli.output.commits import say_change
 from index.cli.output.notes import forget_notes, without_notes
 from index.cli.output.streams import note
 from index.cli.signals import SIGNALLED, handling
-from index.input import InputLimits, is_piped
+from index.input import InputLimits, check_options, is_piped
 
 _NAME = "standard input"  # In messages.
 _DELAY_SECONDS = 0.5  # A line waits this long for others to share its commit.
@@ -30,9 +30,6 @@ _BATCH_BYTES = 4 << 20
 _READ_BYTES = 64 << 10
 _WAITING_READS = 64  # With this many reads waiting, the pipe's writer has to wait too.
 _MOST_HEADER_LINES = 30
-# An object on the first line, or on the second, since `tail -c` may have cut the first.
-_JSON_LINES = re.compile(rb'[\xef\xbb\xbf\s]*(\{|.*\n\{\s*"[^"]*"\s*:)')
-_NO_HEADER = ("json", "jsonl", "ndjson", "lines", "combined", "syslog", "logfmt")
 
 
 def load_stream(store: str, target: LoadTarget, files: Files, as_json: bool) -> None:
@@ -111,8 +108,6 @@ class _Batches:
         self._database, self._target, self._files = database, target, files
         self._rest, self._lines_done = b"", 0
         self._header: bytes | None = None  # None until the first rows have shown what it is.
-        if files.format in _NO_HEADER or files.pattern is not None:
-            self._header = b""
         self._quoted = False  # Whether a row may have line breaks inside quotes.
         self.version, self.added, self.deleted = database.store.meta.seqno, 0, 0
 
@@ -174,14 +169,24 @@ class _Batches:
             columns = self._columns(cut, self._files)  # A quoted value has yet to end.
         if not columns:
             return
-        raw = columns == {"line"}
-        if self._files.format is None and not raw and _JSON_LINES.match(lines):
-            self._header, self._files = b"", replace(self._files, format="jsonl")
-        elif self._files.format is None and raw and lines.split()[0].strip(b'"') != b"line":
-            note("note: the stream is loaded as the one column `line`. To parse it, give --format")
-            self._header, self._files = b"", replace(self._files, format="lines")
+        from index.input.formats import DELIMITED, format_of_text, is_json
+
+        format = format_of_text(lines, check_options(self._files))
+        named = self._files.format is not None or self._files.pattern is not None
+        first = lines.split()[0].split(b",")[0].strip(b'"')
+        if columns - {"time"} == {"line"} and first not in (b"line", b"time"):
+            format, self._header = "log" if "time" in columns else "lines", b""
+            if format == "lines" and not named:
+                note("note: the stream is loaded as the column `line`. To parse it, give --pattern")
+        elif is_json(format):
+            self._header = b""
         else:
             self._learn_header(lines, columns)
+            if not self._header:
+                return  # A log's columns show its format, and a line of another kind is kept.
+            format = "csv" if format in ("lines", "log", *DELIMITED) else format
+        if not named:
+            self._files = replace(self._files, format=format)
 
     def _learn_header(self, lines: bytes, columns: set[str]) -> None:
         """Take as the header the most leading lines that can be read without giving a row."""
@@ -195,8 +200,6 @@ class _Batches:
                     break
         self._header = header if header.strip() else b""
         self._quoted = bool(self._header) or self._files.header_line == 0
-        if self._header and self._files.format is None and not header.startswith(b"#"):
-            self._files = replace(self._files, format="csv")
 
     def _columns(self, text: bytes, files: Files) -> set[str]:
         """Return the columns of the rows in some text, which are none if it has no row."""

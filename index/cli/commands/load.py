@@ -82,7 +82,7 @@ def load(
         str | None,
         Option(
             metavar="NAME",
-            help="csv, tsv, json, jsonl, parquet, lines, combined, syslog or logfmt.",
+            help="If it is not to be recognised: csv, json, combined, syslog, lines and others.",
         ),
     ] = None,
     pattern: Annotated[
@@ -134,7 +134,7 @@ def load(
       bitstrata load data events events.csv --index user,type --null NA
       bitstrata load s3://bucket/audit users 'users/*.jsonl.gz' --key id --upsert
       bitstrata load s3://bucket/audit trail s3://logs/AWSLogs/ --new-only
-      tail -f access.log | bitstrata load data web - --format combined --stream
+      tail -f access.log | bitstrata load data web - --stream
     """
     if jobs is not None and scheduler is not None:
         raise BadParameter("give either --jobs or --scheduler")

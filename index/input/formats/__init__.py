@@ -8,19 +8,30 @@ aws, clouds, system, web, zeek     the declarations, with their parsers
 plain, stamps                      logs of no particular format, and their times
 """
 
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from index.input.formats.catalog import FORMATS
 from index.input.formats.declaration import Sample
 from index.input.formats.recognition import format_of, is_json
 from index.input.formats.table_or_log import DELIMITED
 from index.input.notes import Notes
-from index.input.options import Settings
-from index.input.origins.contents import Content
+from index.input.options import InputLimits, Options, Settings
+from index.input.origins.contents import Content, open_contents
+from index.input.origins.listing import FileRef, InputFile
 from index.input.text.cells import Cells
 from index.input.text.decoding import decoded_end
 
-__all__ = ["DELIMITED", "NAMES", "format_of", "is_json", "last_record", "read_cells"]
+__all__ = [
+    "DELIMITED",
+    "NAMES",
+    "format_of",
+    "format_of_text",
+    "is_json",
+    "last_record",
+    "read_cells",
+]
 
 # Each name that `--format` takes, and the format that it stands for.
 NAMES = {name: name for name in sorted([*FORMATS, "parquet"]) if name != "pattern"}
@@ -32,6 +43,16 @@ def read_cells(
 ) -> Iterator[Cells]:
     """The cells of documents of one format. Those in `DELIMITED` must come one at a time."""
     return FORMATS[format].read(contents, format, settings, notes)
+
+
+def format_of_text(text: bytes, options: Options) -> str:
+    """The format that some first lines show, whatever table they are for."""
+    settings, notes = Settings(options, Options(), {}, InputLimits(), False, False, {}), Notes()
+    entry = InputFile(
+        "the text", FileRef("the text", len(text), ""), modified=time.time(), data=text
+    )
+    with closing(open_contents([entry], settings.limits, notes)) as contents:
+        return format_of(next(contents), settings, notes)
 
 
 def last_record(format: str, content: Content, tail: bytes, settings: Settings, whole: bool) -> int:

@@ -55,7 +55,8 @@ class LineFormat(Format):
         named = name in (settings.given.format, settings.earlier.format)
         if self.joins:
             # Any text would pass for one long stack trace, so some line has to be in the format.
-            strict = named and not self.parses(Sample(content, settings))
+            is_new = settings.known.get(self.joins) is None
+            strict = named and is_new and not self.parses(Sample(content, settings))
         else:
             strict = named or self.header or settings.skip_bad_rows
         events = _Events(self, sample, name if strict else None, content.first_line)

@@ -59,11 +59,13 @@ def _unescaped(text: str) -> str:
 
 
 def _is_logfmt(sample: Sample) -> bool:
-    """Whether nearly every line is several pairs and nothing else, with no key twice."""
+    """Whether nearly every line is several pairs and nothing else, or has the table's keys."""
 
     def is_plain(line: str) -> bool:
         pairs = _PAIRS.findall(line) if _LOGFMT.fullmatch(line) else []
         keys = {key for key, equals, _, _ in pairs if equals and re.fullmatch(r"[\w.@/-]+", key)}
+        if pairs and pairs[0][1] and all(sample.settings.known.spelling(pair[0]) for pair in pairs):
+            return True
         # The kernel's audit log looks alike, but its time is inside a value.
         return len(keys) == len(pairs) > 1 and "msg=audit(" not in line
 

@@ -7,7 +7,7 @@ from index.input.formats.catalog import FORMATS
 from index.input.formats.declaration import TEXT, Sample
 from index.input.formats.envelopes import JsonFormat
 from index.input.formats.lines import LineFormat
-from index.input.formats.table_or_log import DELIMITED, began_as_lines, is_table
+from index.input.formats.table_or_log import DELIMITED, is_table
 from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content
@@ -39,17 +39,19 @@ def format_of(content: Content, settings: Settings, notes: Notes) -> str:
     table = "tsv" if named == "tsv" or earlier.format == "tsv" else "csv"
     if given.delimiter or given.header_line is not None or given.quote is not None:
         return table
-    if named not in DELIMITED and not began_as_lines(settings) and _is_json_later(sample):
+    if named not in DELIMITED and not _began_as_lines(settings) and _is_json_later(sample):
         return _json_format(sample)
     if not sample.lines:
         return table
-    log = None if began_as_lines(settings) else _log_format(sample)
+    logs = [] if _began_as_lines(settings) else _OF_LOGS
+    log = next((name for name in logs if FORMATS[name].recognises(sample)), None)
     # A table of one column may well hold the lines of a log, under a header.
     if log and (named not in DELIMITED or _starts_in(sample, log)):
         return log
-    if earlier.header_line is not None or is_table(sample, notes):
+    usual = _format_of_table(settings) if logs else _raw_format_of_table(settings)
+    if earlier.header_line is not None or is_table(sample, notes, after_logs=usual is not None):
         return table
-    return log or _raw_format(sample, notes)
+    return log or usual or _raw_format(sample, notes)
 
 
 def is_json(format: str) -> bool:
@@ -102,27 +104,31 @@ def _is_json_later(sample: Sample) -> bool:
     return objects > 0 and objects * 3 >= (len(lines) - 1) * 2
 
 
-def _log_format(sample: Sample) -> str | None:
-    """The format that a log plainly has, or else the one whose columns the table has."""
-    if plain := next((name for name in _OF_LOGS if FORMATS[name].recognises(sample)), None):
-        return plain
-    known = sample.settings.known
+def _began_as_lines(settings: Settings) -> bool:
+    """Whether the table's first rows were whole lines, with or without their times."""
+    first = list(settings.known.entries)[:2]
+    return (first[:1] == ["line"] or first == ["time", "line"]) and settings.type_of("line") == TEXT
+
+
+def _format_of_table(settings: Settings) -> str | None:
+    """The log format whose columns the table has, for a file that shows none of its own."""
     for name in _OF_LOGS:
         format = FORMATS[name]
-        if isinstance(format, LineFormat) and name != "pattern" and known.entries:
-            rows = (row for row in map(format.parser(sample), sample.lines[:30]) if row)
-            if any(len(row) > 1 and all(map(known.spelling, filter(None, row))) for row in rows):
-                return name
+        known = sum(map(bool, map(settings.known.spelling, format.types)))
+        most = max(len(format.types) // 2, 2)
+        if isinstance(format, LineFormat) and not format.header and known > most:
+            return name
     return None
 
 
+def _raw_format_of_table(settings: Settings) -> str:
+    return "log" if next(iter(settings.known.entries)) == "time" else "lines"
+
+
 def _raw_format(sample: Sample, notes: Notes) -> str:
-    known = sample.settings.known
-    if began_as_lines(sample.settings):
-        return "log" if next(iter(known.entries)) == "time" else "lines"
     if FORMATS["log"].recognises(sample):
         return "log"
-    if known.get("line") != TEXT:
+    if sample.settings.known.get("line") != TEXT:
         notes.add(
             "lines",
             f"{sample.content.name} has no header on line 1, so each line was loaded whole into "

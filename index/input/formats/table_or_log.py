@@ -2,10 +2,9 @@
 
 import re
 
-from index.input.formats.declaration import TEXT, Sample
+from index.input.formats.declaration import Sample
 from index.input.formats.stamps import COLOUR, LEVEL, has_time
 from index.input.notes import Notes
-from index.input.options import Settings
 from index.input.origins.names import named_format
 from index.input.text.cells import NULL_WORDS
 from index.input.text.dialect import find_delimiter
@@ -32,16 +31,8 @@ _MILLISECONDS = re.compile(r"[^,;\t\"]*\d\d:\d\d:\d\d,\d{3}(?![\d,.])")
 _NAME = re.compile(r'"?[^\W\d][\w.-]{0,63}"?')
 
 
-def began_as_lines(settings: Settings) -> bool:
-    """Whether the table's first rows were whole lines, with or without their times."""
-    first = list(settings.known.entries)[:2]
-    return "line" in (first if first[:1] == ["time"] else first[:1]) and (
-        settings.known.get("line") == TEXT
-    )
-
-
-def is_table(sample: Sample, notes: Notes) -> bool:
-    """Whether text has a header or the shape of a table."""
+def is_table(sample: Sample, notes: Notes, after_logs: bool) -> bool:
+    """Whether text has a header or a table's shape. `after_logs` says that logs came before."""
     lines, settings, name = sample.lines, sample.settings, sample.content.name
     named = named_format(name)
     expected = named in DELIMITED or settings.earlier.format in DELIMITED
@@ -60,7 +51,7 @@ def is_table(sample: Sample, notes: Notes) -> bool:
         return True
     if COLOUR.search(header) or _MILLISECONDS.match(header[:100]):
         return False
-    if not expected and began_as_lines(settings) and "line" not in names:
+    if not expected and after_logs and not any(map(settings.known.spelling, names)):
         return False
     if not expected and _is_logged(rows[titles:], header, delimiter, named == "log"):
         return False

@@ -25,6 +25,10 @@ TEXTS = {
     "cut jsonl": ('1,"a":2}\n{"n":1,"a":2}\n{"n":2,"a":3}\n', ["--skip-bad-rows"]),
     "raw": ('the server started at noon\nuser,name\nit said "hi\na,b\n', []),
     "combined": (ACCESS.format(1) + ACCESS.format(2), ["--format", "combined"]),
+    "access": (ACCESS.format(1) + "worker,exited\n" + ACCESS.format(2) * 2, []),
+    "timed": ("2025-03-14 09:30:00 up\n2025-03-14 09:30:01 a,b\n", []),
+    "flows": ("srcaddr dstaddr start\n::1 - 1741957509\n- ::2 1741957510\n", []),
+    "journal": ('{"__REALTIME_TIMESTAMP": "1741957509000000", "MESSAGE": [104, 105]}\n' * 2, []),
     "bad rows": ("n,a\n1,x\n2,x,y\n3,z\n", ["--skip-bad-rows", "--format", "csv"]),
 }
 
