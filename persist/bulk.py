@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+from persist.batch.cache import Cache
 from persist.batch.columns import (
     Columns,
     Ints,
@@ -22,7 +23,8 @@ from persist.batch.columns import (
     span_of,
     take,
 )
-from persist.batch.format import MAX_ROW_BYTES, pack, unpack
+from persist.batch.fetch import Fetcher
+from persist.batch.format import MAX_ROW_BYTES, Block, pack, unpack
 from persist.batch.latest import LatestCodec
 from persist.batch.lookup import Lookup
 from persist.batch.merge import merge_runs
@@ -53,13 +55,16 @@ __all__ = [
     "CACHE_BYTES",
     "MAX_ROW_BYTES",
     "RESERVED_PREFIX",
+    "Block",
     "Bucket",
     "BulkCodec",
     "BytesCodec",
+    "Cache",
     "Columns",
     "Command",
     "Destination",
     "Entry",
+    "Fetcher",
     "Handle",
     "Ints",
     "KeyRange",

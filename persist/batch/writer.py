@@ -76,13 +76,17 @@ class Stage:
             self.upload(key, data)
         return key, staged
 
+    def token(self) -> bytes:
+        """Return 8 random bytes, which a simulation can repeat."""
+        return self._runtime.token()
+
     def name(self, data: bytes) -> tuple[str, int | None]:
         """Return what `store` would, and leave the upload, if there is one, to the caller."""
         if self._inline and len(data) <= self.limits.inline_bytes:
             return Inline(self._runtime).store(data)
         if self.staged is None:
             self.staged = self._seqno()
-        staged, token = self.staged, self._runtime.token() + self._runtime.token()
+        staged, token = self.staged, self.token() + self.token()
         return f"{BATCHES}{staged:020d}-{token.hex()}", staged
 
     def upload(self, key: str, data: bytes) -> None:
