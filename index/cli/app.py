@@ -83,7 +83,8 @@ def _failure(error: Exception) -> list[str] | None:
     if isinstance(error, MemoryError):
         return [str(error) if "memory" in str(error) else f"out of memory: {error}".strip(": ")]
     if isinstance(error, QueryError):
-        return str(error).split("\n")  # The further lines point at the place in the filter.
+        # The further lines point at the place in the filter, and correct it.
+        return [*str(error).split("\n"), *getattr(error, "__notes__", ())]
     ours = CommandError | OutputError | InputError | PersistError | BitmapScanError
     others = BrokenExecutor | ArrowException | UnicodeError | OSError
     return [str(error)] if isinstance(error, ours | others) else None

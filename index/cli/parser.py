@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from index.cli.hints import hinting
 from index.cli.output.streams import say
 
 # Each command, in the order of the help, and its module in `index.cli.commands`.
@@ -51,6 +52,10 @@ class _CliCommand(TyperCommand):
         """Show the arguments as the manual does. Some releases of Typer wrap them in braces."""
         arguments = (each for each in self.params if isinstance(each, TyperArgument))
         return [*(str(each.metavar) for each in arguments), "[OPTIONS]"]
+
+    def invoke(self, ctx: Any) -> Any:
+        with hinting(ctx.params):
+            return super().invoke(ctx)
 
 
 def build(names: Sequence[str] = tuple(COMMANDS)) -> Any:

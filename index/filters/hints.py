@@ -41,7 +41,9 @@ _ALONE_BEFORE = r"(?=\s*$|\s+(?:AND|OR)\b)"
 _PLAINLY_COMPARED = (
     rf"(?:{_STRING}|\d+)?\s*(?:(?:{_SIGN})|{_WORD_OPERATOR}\s*(?:NOT\s+)?(?:['(]|NULL\b|\d+ AND\b))"
 )
-_AFTER_A_FIELD = rf"{_OPERATOR}|\s+(?-i:AND|OR)\b|\s*(?:&&|\|\|)|:\S|:\s*(?:{_VALUE}){_ALONE_BEFORE}"
+_AFTER_A_FIELD = (
+    rf"{_OPERATOR}|\s+(?-i:AND|OR)\b|\s*(?:&&|\|\|)|:\S|:\s*(?:{_VALUE}){_ALONE_BEFORE}"
+)
 
 
 def corrections(
@@ -137,11 +139,15 @@ def _repaired(where: str, known: _Names) -> str:
         if "*" in text and text[0] not in "'\"":
             pattern = re.sub(r"[%_\\]", r"\\\g<0>", text).replace("*", "%")
             escape = " ESCAPE '\\'" * ("\\" in pattern)
-            return f"{name} IS NOT NULL" if text == "*" else f"{name} LIKE {literal(pattern)}{escape}"
+            return (
+                f"{name} IS NOT NULL" if text == "*" else f"{name} LIKE {literal(pattern)}{escape}"
+            )
         return f"{name} {sign} {literal(text) if is_field(text) else value(text)}"
 
     def values(found: re.Match[str]) -> str:
-        listed = re.sub(_VALUE, lambda m: m[0] if m[0].upper() == "AND" else value(m[0]), found["v"])
+        listed = re.sub(
+            _VALUE, lambda m: m[0] if m[0].upper() == "AND" else value(m[0]), found["v"]
+        )
         return found["before"] + listed
 
     repairs: Iterable[tuple[str, Callable[[re.Match[str]], str]]] = (

@@ -1,15 +1,16 @@
-"""The web application: its routes, who may use them, and how a failure is reported."""
+"""The web application: its routes, and who may use them."""
 
 import json
+import os
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anyio
 import msgspec
-import pyarrow as pa
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -18,13 +19,19 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from index import Database, QueryError, ScanCancelledError
-from index.render.sinks import OutputError
-from index.ui import questions
-from index.ui.download import Download
-from index.ui.explorer import Explorer
-from persist import CorruptionError, ExpiredError, NotFoundError, PersistError, RejectedError
+from index.ui import listings, questions, rows
+from index.ui.command import query_command
+from index.ui.exports import Exports
+from index.ui.failures import EXPECTED, StalledError, TokenError, report_of
+from index.ui.notes import collecting_notes
+from index.ui.questions import Answer
+from index.ui.store import Reopening, Store
+from index.ui.summaries import Summaries
+from index.ui.views import Views
 
+_Answerer = Callable[[Store, Any], Answer]
+
+_STALL_SECONDS = 2.0
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -39,59 +46,58 @@ _HEADERS = {
 }
 
 
-class _TokenError(Exception):
-    """The request lacks this run's token."""
-
-
-# The HTTP status of each failure, and the kind by which the page chooses what to show.
-_FAILURES: dict[type[Exception], tuple[int, str]] = {
-    _TokenError: (403, "token"),
-    QueryError: (400, "mistake"),
-    RejectedError: (400, "mistake"),
-    OutputError: (400, "mistake"),
-    msgspec.MsgspecError: (400, "mistake"),
-    UnicodeError: (400, "mistake"),
-    pa.ArrowException: (400, "mistake"),
-    NotFoundError: (404, "missing"),
-    ExpiredError: (410, "expired"),
-    CorruptionError: (500, "damaged"),
-    PersistError: (503, "storage"),
-    ScanCancelledError: (504, "slow"),
-}
-
-
-def application(database: Database, location: str, token: str) -> ASGIApp:
+def application(source: Reopening, location: str, token: str) -> ASGIApp:
     """Serve the page to anyone, since it holds no data, and `/api` to those with the token."""
-    explorer = Explorer(database, location)
+    location = location if "://" in location else os.path.abspath(location)
+    summaries, exports = Summaries(), Exports(source)
 
-    def route(name: str, kind: type, answer: Callable[[Any], object]) -> Route:
+    def route(name: str, kind: type, respond: Callable[[Any], Awaitable[Any] | Any]) -> Route:
         async def endpoint(request: Request) -> Response:
             given = request.query_params.get("token", "")
             if not secrets.compare_digest(given.encode(), token.encode()):
-                raise _TokenError("open the address that `bitstrata ui` printed")
-            question: Any = msgspec.json.decode(request.query_params.get("q", "{}"), type=kind)
-            found = await run_in_threadpool(answer, question)
-            return found if isinstance(found, Download) else _json(found)
+                raise TokenError("open the address that `bitstrata ui` printed")
+            found = respond(msgspec.json.decode(request.query_params.get("q", "{}"), type=kind))
+            found = await found if isinstance(found, Awaitable) else found
+            return found if isinstance(found, Response) else _json(found)
 
         return Route(f"/api/{name}", endpoint)
 
+    def reading(name: str, kind: type, answer: _Answerer, seconds: float | None = None) -> Route:
+        return route(name, kind, partial(_read, source, answer, seconds))
+
     routes = [
-        route("store", dict, lambda _: explorer.store()),
-        route("view", questions.Asked, explorer.view),
-        route("count", questions.Matches, explorer.count),
-        route("rows", questions.Rows, explorer.rows),
-        route("row", questions.RowRequest, explorer.row),
-        route("facet", questions.Facet, explorer.facet),
-        route("histogram", questions.Histogram, explorer.histogram),
-        route("indexes", questions.Matches, explorer.indexes),
-        route("versions", questions.Versions, explorer.versions),
-        route("export", questions.Export, explorer.export),
+        reading("store", questions.Listing, partial(listings.tables, location)),
+        reading("news", questions.News, listings.news, _STALL_SECONDS),
+        reading("versions", questions.Listing, listings.versions),
+        reading("indexes", questions.Matches, listings.indexes),
+        reading("view", questions.Choices, Views().open),
+        reading("rows", questions.Rows, rows.page),
+        reading("cells", questions.Cells, rows.cells),
+        reading("row", questions.Row, rows.row),
+        reading("count", questions.Matches, summaries.count),
+        reading("facet", questions.Facet, summaries.facet),
+        reading("histogram", questions.Histogram, summaries.histogram),
+        route("command", questions.Command, lambda q: {"command": query_command(location, q)}),
+        route("export", questions.Export, exports.download),
+        route("outcome", questions.Outcome, exports.outcome),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
-    handlers = {error: _reporter(*report) for error, report in _FAILURES.items()}
-    app = Starlette(routes=routes, exception_handlers=handlers)
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(EXPECTED, _report))
     # Another site could point a name of its own at 127.0.0.1, so only these names are answered.
     return _with_headers(TrustedHostMiddleware(app, ["127.0.0.1", "localhost"]))
+
+
+async def _read(source: Reopening, answer: _Answerer, seconds: float | None, asked: Any) -> Answer:
+    """Answer from the store on another thread, which is waited for no longer than `seconds`."""
+
+    def work() -> Answer:
+        with source.store() as store, collecting_notes() as notes:
+            found = answer(store, asked)
+        return found | {"notes": [*found.get("notes", ()), *notes]}
+
+    with anyio.move_on_after(seconds):
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    raise StalledError(f"it has not answered for {seconds:g} seconds")
 
 
 def _json(content: object, status: int = 200) -> Response:
@@ -100,11 +106,9 @@ def _json(content: object, status: int = 200) -> Response:
     return Response(text, status, media_type="application/json")
 
 
-def _reporter(status: int, kind: str) -> Callable[[Request, Exception], Awaitable[Response]]:
-    async def report(request: Request, error: Exception) -> Response:
-        return _json({"kind": kind, "message": str(error)}, status)
-
-    return report
+async def _report(request: Request, error: Exception) -> Response:
+    status, report = report_of(error)
+    return _json(report, status)
 
 
 def _with_headers(app: ASGIApp) -> ASGIApp:

@@ -1,29 +1,19 @@
-"""Writes a view as the `bitstrata query` command that gives the same rows."""
+"""Writes an export as the `bitstrata query` command that gives the same rows."""
 
 import re
 import shlex
-from collections.abc import Sequence
 
 from index.render.escapes import ACTIVE
+from index.ui.questions import Command
 
 
-def query_command(
-    location: str,
-    table: str,
-    where: str | None,
-    *,
-    columns: Sequence[str],
-    order_by: str | None,
-    descending: bool,
-    as_of: str | None,
-) -> str | None:
+def query_command(location: str, asked: Command) -> str | None:
     """Return a line for a shell, or None if it would need a NUL, which no argument can hold."""
-    arguments = [location, table] if where is None else [location, table, where]
-    flags = ["--all"]
-    flags += [] if order_by is None else ["--order-by", order_by]
-    flags += ["--desc"] if descending else []
-    flags += ["--columns", ",".join(map(_listed, columns))] if columns else []
-    flags += [] if as_of is None else ["--as-of", as_of]
+    arguments = [location, asked.table, *filter(None, [asked.where])]
+    flags = ["--all", "--as-of", str(asked.version)]
+    flags += [] if asked.order_by is None else ["--order-by", asked.order_by]
+    flags += ["--desc"] if asked.descending else []
+    flags += ["--columns", ",".join(map(_listed, asked.columns))] if asked.columns else []
     if any(argument.startswith("-") for argument in arguments):
         words = [*flags, "--", *arguments]
     else:

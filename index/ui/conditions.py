@@ -11,6 +11,7 @@ from index.ui.fields import ShownField, kind_of
 from index.values import is_keyed
 
 _LONGEST_LITERAL = 20_000
+_UTC_TIME = re.compile(r"^(TIMESTAMP(?:_NS)? '[^']*)'$")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -22,9 +23,9 @@ class Conditions(TypedDict, total=False):
     literal: str
 
 
-def narrowed(where: str | None, condition: str) -> str:
-    if where is None:
-        return condition
+def narrowed(where: str | None, condition: str | None) -> str | None:
+    if where is None or condition is None:
+        return where or condition
     # A comment at the end of the filter would swallow a bracket on the same line.
     return f"{condition} AND ({where}\n)" if "--" in where else f"{condition} AND ({where})"
 
@@ -70,7 +71,8 @@ def literal_of(value: object) -> str | None:
     if isinstance(value, pa.Scalar) and not is_keyed(value.type):
         return None
     try:
-        written = literal(value)
+        # A time says its zone, because one without is read in the zone of the page.
+        written = _UTC_TIME.sub(r"\1Z'", literal(value))
         written.encode()
     except (QueryError, UnicodeError):
         return None

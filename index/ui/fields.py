@@ -49,6 +49,9 @@ class Fields:
                 if (field := self.at(column, steps)) is not None:
                     yield field
 
+    def spellings(self) -> list[str]:
+        return [field.spelled for field in self]
+
     def named(self, name: str) -> ShownField:
         path = resolve_path(name, self._types)
         if (field := self.at(path.column, path.steps)) is None:

@@ -1,58 +1,90 @@
 """What the page may ask, and the bounds on it. Each request carries one of these as JSON."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 SECONDS = 20.0
 EXPORT_SECONDS = 3600.0
 
+Answer = dict[str, Any]
+
 _Instant = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?Z$")]
 _Names = Annotated[list[str], Meta(max_length=200)]
+_Id = Annotated[str, Meta(pattern=r"^[0-9]{1,20}$")]  # JavaScript's numbers would round it.
 
 
-class Versions(Struct, forbid_unknown_fields=True):
-    table: str
+class Question(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
 
 
-class Asked(Struct, forbid_unknown_fields=True):
+class Listing(Question, kw_only=True):
+    table: str | None = None
+    as_of: str | None = None
+
+
+class News(Question, kw_only=True):
+    """The version that the page shows, if it shows one."""
+
+    version: int | None = None
+    commit: str = ""
+
+
+class Choices(Question, kw_only=True):
     """What the user has chosen. None leaves the choice to the explorer."""
 
     table: str
     as_of: str | None = None
+    seen: int | None = None  # The version that the page showed last, from which the names may be.
     where: str = ""
+    zone: str = "UTC"
     time: str | None = None  # The column of the time range and the histogram.
     start: _Instant | None = None
     end: _Instant | None = None
     columns: _Names | None = None
+    facets: _Names | None = None
+    split: str | None = None
     order_by: str | None = None
-    descending: bool = True
 
 
-class Matches(Struct, forbid_unknown_fields=True, kw_only=True):
-    """The answer to `Asked` names a version and a filter, which all later requests repeat."""
-
+class AtVersion(Question, kw_only=True):
     table: str
     version: int
+    commit: str  # It tells the version from that of the same number in a store that was made anew.
+
+
+class Matches(AtVersion, kw_only=True):
+    """The answer to `Choices` names a version and a filter, which all later requests repeat."""
+
     where: str | None = None
-    redraw: float = 0  # When the page began. A filter with `now()` matches other rows next time.
 
 
-class Rows(Matches, kw_only=True):
-    columns: _Names
+class Ordered(Matches, kw_only=True):
     order_by: str | None = None
     descending: bool = True
+
+
+class Rows(Ordered, kw_only=True):
+    columns: _Names
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
 
-class RowRequest(Matches, kw_only=True):
-    id: Annotated[str, Meta(pattern=r"^[0-9]{1,20}$")]  # JavaScript's numbers would round it.
+class Cells(Matches, kw_only=True):
+    """Other columns of the rows that the page has."""
+
+    columns: _Names
+    ids: list[_Id]
+
+
+class Row(Matches, kw_only=True):
+    id: _Id
 
 
 class Facet(Matches, kw_only=True):
     column: str
     limit: Annotated[int, Meta(ge=1, le=200)] = 5
+    rarest: bool = False
     seconds: Annotated[float, Meta(ge=0, le=SECONDS)] = SECONDS
 
 
@@ -63,8 +95,14 @@ class Histogram(Matches, kw_only=True):
     zone: str = "UTC"
 
 
-class Export(Matches, kw_only=True):
-    format: Literal["csv", "jsonl", "parquet"]
+class Command(Ordered, kw_only=True):
     columns: _Names | None = None
-    order_by: str | None = None
-    descending: bool = True
+
+
+class Export(Command, kw_only=True):
+    format: Literal["csv", "jsonl", "parquet"]
+    ticket: str = ""  # With this, the page asks how the download went.
+
+
+class Outcome(Question, kw_only=True):
+    ticket: str

@@ -35,7 +35,7 @@ class Selections:
 
     def of(self, table: Table, asked: Matches, timeout: float) -> Selection:
         """The first request of a page does the work, and the others wait for it."""
-        key = asked.table, asked.version, asked.where, asked.redraw
+        key = asked.table, asked.commit, asked.where
         own: Future[Selection] = Future()
         with self._lock:
             shared = self._known.setdefault(key, own)

@@ -2,12 +2,14 @@
 
 import secrets
 import socket
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 import uvicorn
 
 from index import Database
 from index.ui.app import application
+from index.ui.store import Reopening
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 8642
@@ -17,12 +19,13 @@ _MOST_REQUEST_BYTES = 1 << 20  # A filter travels in the request's address.
 class Server:
     """It listens from the moment that it is made, so `address` can be opened before `run`."""
 
-    def __init__(self, database: Database, location: str, port: int | None) -> None:
+    def __init__(self, open: Callable[[], Database], location: str, port: int | None) -> None:
         token = secrets.token_urlsafe(24)
+        self._source = Reopening(open)
         self._socket = _listen(port)
         self.address = f"http://{_HOST}:{self._socket.getsockname()[1]}/?token={token}"
         config = uvicorn.Config(
-            application(database, location, token),
+            application(self._source, location, token),
             http="h11",
             ws="none",
             lifespan="off",
@@ -37,7 +40,7 @@ class Server:
 
     def run(self) -> None:
         """Serve until a signal comes, or another thread calls `stop`."""
-        with self._socket:
+        with self._socket, closing(self._source):
             self._server.run([self._socket])
 
     def stop(self) -> None:

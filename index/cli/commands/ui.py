@@ -1,7 +1,7 @@
 """`ui`: the explorer in the browser."""
 
-import threading
-import webbrowser
+from contextlib import nullcontext
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -38,17 +38,16 @@ def ui(
       bitstrata ui s3://bucket/audit
     """
     try:
+        from index.ui.launch import browsing
         from index.ui.server import Server
     except ModuleNotFoundError as error:
         raise CommandError(
             f"the explorer needs {error.name}. Install bitstrata with its extra `ui`, "
             "or run: pip install starlette uvicorn"
         ) from error
-    with index.open(store, read_only=True, timeout=_STORAGE_SECONDS) as database:
-        server = Server(database, store, port)
-        say(server.address)
-        note("Anyone on this machine who has that address can read the store. Ctrl-C stops.")
-        if not no_browser:
-            # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+    open_store = partial(index.open, store, read_only=True, timeout=_STORAGE_SECONDS)
+    server = Server(open_store, store, port)
+    say(server.address)
+    note("Anyone on this machine who has that address can read the store. Ctrl-C stops.")
+    with nullcontext() if no_browser else browsing(server.address):
         server.run()

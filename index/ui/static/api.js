@@ -9,6 +9,11 @@ export class Failure extends Error {
     super(message);
     this.kind = kind;
   }
+
+  /** Whether the version that was asked for is no longer there, so that nothing of it may show. */
+  get isGone() {
+    return this.kind === "expired" || this.kind === "replaced";
+  }
 }
 
 export function addressOf(name, question) {
@@ -70,10 +75,14 @@ export class Panel {
     try {
       const request = ask(name, { ...page?.matches, ...question }, signal);
       const answer = await (page?.gathering.join(request) ?? request);
-      if (!signal.aborted) draw(answer);
+      if (signal.aborted) return;
+      page?.addNotes(answer.notes);
+      draw(answer);
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      if (!signal.aborted) fail(error);
+      if (signal.aborted) return;
+      if (page && error.isGone) page.end(error);
+      else fail(error);
     } finally {
       if (!signal.aborted) this.element.ariaBusy = "false";
     }

@@ -1,8 +1,8 @@
 // Draws the histogram's bars, and zooms to those that are dragged over or chosen by keyboard.
 
 import { byId, el, fill, number, plural, svg } from "./dom.js";
-import { change } from "./state.js";
-import { instantOf, showTime, ticksOf } from "./times.js";
+import { withinRange, zoomOut, zoomTo } from "./range.js";
+import { showTime, ticksOf } from "./times.js";
 
 const MARGIN = { left: 46, right: 14, top: 8, bottom: 20 };
 const TICK_PIXELS = 90;
@@ -83,7 +83,8 @@ function showChosen() {
   const bars = chosenBars();
   const [start, end] = [bars[0].start, bars.at(-1).end];
   const sum = (countOf) => bars.reduce((total, bar) => total + countOf(bar), 0);
-  const span = [start, end].map((ms) => showTime(instantOf(ms), data.local)).join(" – ");
+  const bounds = Object.values(withinRange(start, end));
+  const span = bounds.map((each) => showTime(each, data.local)).join(" – ");
   const rows = plural(
     sum((bar) => bar.count),
     "row",
@@ -114,7 +115,7 @@ function nearestBar(event) {
 
 function zoom() {
   const bars = chosenBars();
-  change({ last: null, start: instantOf(bars[0].start), end: instantOf(bars.at(-1).end) });
+  zoomTo(bars[0].start, bars.at(-1).end);
 }
 
 chart.addEventListener("pointerdown", (event) => {
@@ -143,6 +144,7 @@ chart.addEventListener("keydown", (event) => {
     const at = Math.max(0, Math.min(last, to));
     choose(event.shiftKey && chosen ? chosen.anchor : at, at);
   } else if (event.key === "Enter" && chosen) zoom();
+  else if (event.key === "-") zoomOut();
   else if (event.key === "Escape" && chosen) {
     dragFrom = null;
     choose(null, null);

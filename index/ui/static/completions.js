@@ -22,10 +22,7 @@ export async function completionsFor(expected, page) {
   const { fields } = page.view;
   const names = fields.map((field) => ({ text: field.spelled, detail: field.type }));
   if (!typed) return best(names, typed);
-  const searches = fields
-    .filter((field) => field.searched && /^[\p{L}\p{N}]+$/u.test(typed))
-    .map((field) => ({ text: `search(${field.spelled}, '${typed}')`, detail: "has this word" }));
-  return [...best(names, typed), ...keywords(FUNCTIONS), ...searches];
+  return [...best(names, typed), ...keywords(FUNCTIONS)];
 }
 
 function best(choices, typed) {
@@ -35,10 +32,10 @@ function best(choices, typed) {
 }
 
 function valuesOf(column, page) {
-  const { table, version } = page.matches;
-  const key = JSON.stringify([table, version, column]);
+  const { at } = page.view;
+  const key = JSON.stringify([at, column]);
   if (known.key !== key) {
-    const values = ask("facet", { table, version, column, limit: 200, seconds: 2 }).then(
+    const values = ask("facet", { ...at, column, limit: 200, seconds: 2 }).then(
       (answer) =>
         answer.values
           .filter((value) => value.literal)

@@ -25,7 +25,7 @@ export function showFilter() {
 
 export function adoptView(latest) {
   page = latest;
-  if (typedText() === (state.where ?? "")) mark(page.view.mistake);
+  if (typedText() === (state.where ?? "")) mark(page?.view.mistake);
 }
 
 function run() {
@@ -47,7 +47,9 @@ export function filterButtons(value, label) {
 }
 
 export function toggle(condition, opposite) {
-  change({ where: toggleCondition(typedText(), condition, opposite) || null });
+  // Bare text is a search, and must be written as one before a condition can join it.
+  const text = (typedText() === state.where && page?.view.written) || typedText();
+  change({ where: toggleCondition(text, condition, opposite) || null });
   showFilter();
 }
 

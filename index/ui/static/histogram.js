@@ -2,6 +2,7 @@
 
 import { Panel } from "./api.js";
 import { drawChart } from "./chart.js";
+import { columnsOf } from "./columns.js";
 import { button, byId, el, fill, fillSelect, number } from "./dom.js";
 import { toggle } from "./filter.js";
 import { failureLine } from "./notices.js";
@@ -15,10 +16,11 @@ const FEWEST_BINS = 20;
 const panel = new Panel(byId("histogram"));
 
 /** A key that is not listed among the fields can split too, once it is a column or a facet. */
-export function listSplits({ view }) {
-  const fields = [...view.fields, ...view.columns];
+export function listSplits(page) {
+  const { fields } = page.view;
   const splitting = fields.filter((field) => field.sortable && field.kind !== "time");
-  const keys = (state.facets ?? []).filter((name) => !fields.some((each) => each.name === name));
+  const chosen = [...columnsOf(page), ...(state.facets ?? [])];
+  const keys = chosen.filter((name) => !fields.some((each) => each.name === name));
   const splits = new Set([splitting.map((field) => field.name), keys, state.split ?? []].flat());
   const choices = [["", "Nothing"], ...[...splits].map((name) => [name, name])];
   fillSelect(byId("split"), choices, state.split ?? "");

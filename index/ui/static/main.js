@@ -1,4 +1,4 @@
-// Redraws the page when the address changes, and as new rows arrive.
+// Redraws the page when the address changes, and when the store does.
 //
 // A redraw first asks for the view, which names one version and one filter. It then hands each
 // panel a `page` with that view, so all of them count the same rows. The next redraw aborts the
@@ -6,33 +6,49 @@
 
 import { ask, Failure, Gathering, Panel } from "./api.js";
 import { isChoosingBars } from "./chart.js";
-import { byId, el, fill, number } from "./dom.js";
+import { showColumnButtons } from "./columns.js";
+import { byId, el, fill, number, refill } from "./dom.js";
+import { showExport } from "./export.js";
 import { adoptView, showFilter } from "./filter.js";
 import { hideHistogram, listSplits, loadHistogram } from "./histogram.js";
 import { showMenus, showStore } from "./menus.js";
+import { addNotes, showNotes } from "./notes.js";
 import { emptyStoreNotice, failureLine, failureNotice, mistakeNotice } from "./notices.js";
 import { currentRange, showRange } from "./range.js";
 import { hideRecord, loadRecord } from "./record.js";
-import { clearRows, isScrolled, loadRows } from "./rows.js";
+import { clearRows, isScrolled, loadColumns, loadRows } from "./rows.js";
+import { showSchemaButton } from "./schema.js";
 import { clearSidebar, loadSidebar } from "./sidebar.js";
 import { change, onChange, settle, state } from "./state.js";
-import { searchedWords } from "./syntax.js";
+import { searchedTerms } from "./terms.js";
+import { LOCAL_ZONE } from "./times.js";
+import { expectRecovery, watch } from "./watch.js";
 
-const TAIL_MILLISECONDS = 2000;
-// These parts of the state concern one panel, so the others stay as they are.
-const PARTS = { row: [loadRecord], facets: [loadSidebar, listSplits], split: [loadHistogram] };
+// These parts of the state concern some panels, so the others stay as they are.
+const PARTS = {
+  row: [loadRecord],
+  facets: [loadSidebar, listSplits],
+  split: [loadHistogram],
+  columns: [loadColumns, showColumnButtons, listSplits],
+};
 
 const count = new Panel(byId("count"));
 let controller = new AbortController();
 let current = null; // The page, unless its view is still awaited or has failed.
+let seen = null; // The version of the last view, or of the store if that had no table.
 
-async function redraw(isTail = false) {
+function abandon() {
   controller.abort();
   controller = new AbortController();
   current = null;
+  byId("newer").hidden = true;
+  for (const panel of document.querySelectorAll("#panes [aria-busy]")) panel.ariaBusy = null;
+}
+
+async function redraw(isTail = false) {
+  abandon();
   const [{ signal }, began] = [controller, performance.now()];
   document.body.dataset.state = isTail ? "tailing" : "loading";
-  for (const panel of document.querySelectorAll("#panes [aria-busy]")) panel.ariaBusy = null;
   showLive();
   try {
     const page = await openPage(signal, isTail);
@@ -40,56 +56,88 @@ async function redraw(isTail = false) {
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof Failure)) throw error;
-    showMenus(null);
-    showInstead(failureNotice(error));
+    end(error);
   }
   if (signal.aborted) return;
   fill(byId("took"), current && `${number(Math.round(performance.now() - began))} ms`);
   document.body.dataset.state = "ready";
 }
 
+/** Takes every value off the page, and says why. */
+function end(failure) {
+  abandon();
+  for (const show of [adoptView, showMenus, showExport, showSchemaButton, showNotes]) show(null);
+  showInstead([failure.kind, failure.message, state.as_of], () => failureNotice(failure));
+  fill(byId("took"));
+  document.body.dataset.state = "ready";
+  if (failure.isGone && isLive()) redraw(true);
+  else if (["storage", "damaged", "offline"].includes(failure.kind)) expectRecovery();
+}
+
 /** Returns null if the store has no table. */
 async function openPage(signal, isTail) {
-  const listing = ask("store", {}, signal).then((store) => {
+  const listing = ask("store", { as_of: state.as_of }, signal).then((store) => {
     signal.throwIfAborted();
     if (state.table === null) settle({ table: store.tables[0] ?? null });
     document.body.classList.toggle("has-table", state.table !== null);
     showStore(store);
-    if (state.table === null) showInstead(emptyStoreNotice(store));
+    return store;
   });
-  if (state.table === null) await listing;
-  if (state.table === null) return null;
+  const first = state.table === null && (await listing);
+  if (state.table === null) {
+    seen = first.version;
+    showMenus(null);
+    showInstead(["empty"], () => emptyStoreNotice(first));
+    return null;
+  }
   const range = currentRange();
-  const { table, as_of, time, columns, order_by } = state;
-  const [where, descending] = [state.where ?? "", !state.ascending];
-  const question = { table, as_of, where, time, ...range, columns, order_by, descending };
+  const { table, as_of, time, columns, facets, split, order_by } = state;
+  const [where, zone] = [state.where ?? "", state.zone === "local" ? LOCAL_ZONE : "UTC"];
+  const question = {
+    table,
+    as_of,
+    seen,
+    where,
+    zone,
+    time,
+    ...range,
+    columns,
+    facets,
+    split,
+    order_by,
+  };
   const [listed, viewed] = await Promise.allSettled([listing, ask("view", question, signal)]);
   signal.throwIfAborted();
   if (listed.reason || viewed.reason) throw listed.reason ?? viewed.reason;
   const view = viewed.value;
+  seen = view.at.version;
+  settle(view.renamed);
+  if (view.renamed.where) showFilter();
+  showStore(listed.value);
   return {
     view,
     range,
     signal,
     isTail,
+    end,
+    addNotes,
     gathering: new Gathering(),
-    matches: { table, version: view.version, where: view.where, redraw: Date.now() },
-    words: searchedWords(where),
+    matches: { ...view.at, where: view.where },
+    terms: searchedTerms(view.written ?? ""),
     local: state.zone === "local" && view.time?.kind !== "date",
   };
 }
 
 async function drawPage(page) {
-  adoptView(page);
-  showRange(page);
-  showMenus(page);
+  const shows = [adoptView, showRange, showMenus, showExport, showSchemaButton, showNotes];
+  for (const show of shows) show(page);
+  current = page;
   if (page.view.mistake) {
-    showInstead(mistakeNotice(page.view));
+    showInstead([state.where, page.view.hints], () => mistakeNotice(page.view));
     await loadSidebar(page);
     return;
   }
-  current = page;
-  byId("notice").hidden = true;
+  fill(byId("notice")).hidden = true;
   const loads = [loadRows, loadHistogram, loadCount, loadSidebar, loadRecord];
   await Promise.all(loads.map((load) => load(page)));
 }
@@ -104,8 +152,10 @@ function loadCount(page) {
   );
 }
 
-function showInstead(content) {
-  fill(byId("notice"), content).hidden = false;
+/** A notice that is already there is left alone, with whatever has been typed into it. */
+function showInstead(basis, makeNotice) {
+  refill(byId("notice"), basis, makeNotice);
+  byId("notice").hidden = false;
   fill(count.element);
   count.cancel();
   for (const clear of [clearRows, clearSidebar, hideHistogram, hideRecord]) clear();
@@ -120,33 +170,28 @@ function showLive() {
   fill(live, isLive() && isScrolled() ? "Paused" : "Live");
 }
 
-/**
- * Looks for the first table of an empty store, or for new rows. A redraw would take away the rows
- * that the user has scrolled to, so the tail waits.
- */
-async function tail() {
-  const isBusy = () => document.body.dataset.state !== "ready" || isScrolled() || isChoosingBars();
-  if (state.table === null && !document.hidden && !isBusy()) {
-    const latest = await ask("store", {}).catch(() => null);
-    if (latest?.tables.length && state.table === null) await redraw();
-  } else if (isLive() && !document.hidden && !isBusy()) {
-    const before = current;
-    const latest = await ask("store", {}).catch(() => null);
-    const isStale = !before || latest?.version !== before.view.version || movesWithTime();
-    if (isStale && isLive() && !isBusy()) await redraw(true);
+/** A redraw would take away the rows that the user has scrolled to, so the live tail waits. */
+function onNews(newest) {
+  if (state.as_of !== null || document.body.dataset.state !== "ready") return;
+  const isNewer = newest !== seen;
+  const movesWithTime = state.last || /now|current_|today/i.test(state.where ?? "");
+  const follows = isLive() && !isScrolled() && !isChoosingBars();
+  if (state.table === null ? isNewer : follows && (isNewer || movesWithTime)) redraw(true);
+  else if (current && isNewer) {
+    fill(byId("newer"), `Show the newer v${newest}`).hidden = false;
+    showMenus(current, true);
   }
-  setTimeout(tail, TAIL_MILLISECONDS);
 }
-
-const movesWithTime = () => state.last || /now|current_|today/i.test(state.where ?? "");
 
 onChange((changed) => {
   if (changed.includes("where") || changed.includes("table")) showFilter();
-  const isPartial = current && changed.length > 0 && changed.every((name) => name in PARTS);
-  if (isPartial) for (const load of changed.flatMap((name) => PARTS[name])) load(current);
+  const isDrawn = current && !current.view.mistake;
+  const isPartial = isDrawn && changed.length > 0 && changed.every((name) => name in PARTS);
+  if (isPartial) for (const load of new Set(changed.flatMap((name) => PARTS[name]))) load(current);
   else redraw();
 });
 byId("live").addEventListener("click", () => change({ live: isLive() ? null : "1" }));
+byId("newer").addEventListener("click", () => change({}));
 byId("rows").addEventListener("scroll", showLive);
 for (const skip of document.querySelectorAll("[data-skip]")) {
   skip.addEventListener("click", () => document.querySelector(skip.dataset.skip)?.focus());
@@ -154,4 +199,4 @@ for (const skip of document.querySelectorAll("[data-skip]")) {
 
 showFilter();
 redraw();
-setTimeout(tail, TAIL_MILLISECONDS);
+watch({ page: () => current, onNews, onRecovery: () => redraw(true) });

@@ -2,13 +2,15 @@
 
 import { button, copy, el, onSubmit } from "./dom.js";
 import { change, openTable, state } from "./state.js";
-import { searchFor } from "./syntax.js";
+import { showName } from "./values.js";
 
 const TITLES = {
   mistake: "This cannot be shown",
   missing: "Not found",
   expired: "This version has expired",
+  replaced: "The store has been made anew",
   storage: "The storage is not answering",
+  stalled: "Waiting for the storage",
   damaged: "The store is damaged",
   slow: "The query took too long",
   offline: "The explorer is not answering",
@@ -17,8 +19,9 @@ const TITLES = {
 };
 const ADVICE = {
   expired: "gc has deleted it. A pin keeps a version for good.",
+  storage: "This page keeps trying, and recovers by itself.",
   damaged: "bitstrata verify lists all the damage.",
-  slow: "Narrow the time range or the filter, or index the column.",
+  slow: "Narrow the time range or the filter.",
   fault: "The terminal in which it runs has the details.",
 };
 
@@ -28,28 +31,34 @@ export function notice(title, ...content) {
 
 export const action = (label, changes) => button({ onclick: () => change(changes) }, label);
 
-export function failureNotice({ kind, message }) {
-  if (kind === "token") return notice(TITLES.token, tokenForm());
+export function failureNotice({ kind, message, isGone }) {
+  if (kind === "token") return failure(notice(TITLES.token, tokenForm()));
   const reset = button({ onclick: () => openTable(state.table) }, "Reset the view");
   const actions = [
-    state.as_of !== null && action("Show the latest version", { as_of: null }),
-    kind === "mistake" ? reset : action("Try again", {}),
+    (isGone || state.as_of !== null) && action("Show the latest version", { as_of: null }),
+    kind === "mistake" ? reset : !isGone && action("Try again", {}),
   ];
   const advice = ADVICE[kind] && el("p", {}, ADVICE[kind]);
-  const shown = notice(TITLES[kind], el("pre", {}, message), advice, el("div", {}, actions));
+  return failure(notice(TITLES[kind], el("pre", {}, message), advice, el("div", {}, actions)));
+}
+
+function failure(shown) {
   shown.classList.add("failure");
   shown.role = "alert";
   return shown;
 }
 
-/** People type bare words, as they would into other log viewers, so those get a way forward. */
-export function mistakeNotice({ fields, columns }) {
-  const texts = columns.filter((field) => field.kind === "text");
-  const where = searchFor(state.where, [...fields.filter((field) => field.searched), ...texts]);
+export function hintButtons(filters) {
+  const run = (where) => () => change({ where });
+  return filters.map((where) => button({ class: "hint", onclick: run(where) }, showName(where)));
+}
+
+export function mistakeNotice({ mistake, hints }) {
   return notice(
     "The filter has a mistake",
-    el("p", {}, "Correct it and press Enter."),
-    where && el("div", {}, action("Search for these words", { where })),
+    el("p", {}, hints.length ? "Did you mean" : "Correct it and press Enter."),
+    hintButtons(hints),
+    el("div", {}, action("Search for this text", { where: mistake.search })),
   );
 }
 

@@ -1,6 +1,6 @@
 // The time range: its presets, its exact bounds, the zone and the time column.
 
-import { anchor, button, byId, fill, fillSelect, onSubmit } from "./dom.js";
+import { anchor, button, byId, el, fill, fillSelect, onSubmit } from "./dom.js";
 import { change, state } from "./state.js";
 import { instantOf, LOCAL_ZONE, lengthOf, readTime, showTime } from "./times.js";
 
@@ -15,6 +15,7 @@ const PRESETS = new Map([
   ["30d", "Last 30 days"],
   ["365d", "Last 365 days"],
 ]);
+const LATEST_MILLISECONDS = 9e12; // Times in nanoseconds end in the year 2262.
 export const ALL_TIME = { last: null, start: null, end: null };
 
 const menu = byId("range");
@@ -42,7 +43,35 @@ function label() {
 export function showRange(latest) {
   page = latest;
   const opener = byId("range-button");
-  fill(opener, `${label()} · ${page.local ? "Local" : "UTC"}`).hidden = !page.view.time;
+  fill(opener, el("span", {}, `${label()} · ${page.local ? "Local" : "UTC"}`)).hidden =
+    !page.view.time;
+  opener.title = opener.textContent;
+  byId("zoom-out").hidden = !page.view.time || !(page.range.start || page.range.end);
+}
+
+/** Zooms to some bars. One at the edge has only the rows that are within the range. */
+export function zoomTo(start, end) {
+  change({ last: null, ...withinRange(start, end) });
+}
+
+export function withinRange(start, end) {
+  const { range } = page;
+  return {
+    start: Date.parse(range.start) >= start ? range.start : instantOf(start),
+    end: Date.parse(range.end) < end ? range.end : instantOf(end),
+  };
+}
+
+/** Takes the next preset, or adds the range's own length on each side. */
+export function zoomOut() {
+  const lengths = [...PRESETS.keys()];
+  if (preset())
+    return change({ ...ALL_TIME, last: lengths[lengths.indexOf(preset()) + 1] ?? null });
+  const [start, end] = [state.start, state.end].map(Date.parse);
+  const margin = Math.max(end - start, 1000);
+  const wider = [start - margin, end + margin];
+  if (!wider.every((ms) => Math.abs(ms) < LATEST_MILLISECONDS)) return change(ALL_TIME);
+  return change({ start: instantOf(wider[0]), end: instantOf(wider[1]) });
 }
 
 function choose(changes) {
@@ -54,9 +83,7 @@ function apply() {
   const bounds = {};
   for (const [name, input] of Object.entries(inputs)) {
     const text = input.value.trim();
-    // In the hour that clocks repeat, a bound that was not edited keeps its meaning.
-    const isUnchanged = page.range[name] && text === showTime(page.range[name], page.local);
-    bounds[name] = isUnchanged ? page.range[name] : readTime(text, page.local);
+    bounds[name] = readTime(text, page.local);
     if (text && !bounds[name]) return refuse(`Write a time as 2025-03-14 09:30:00, not ${text}`);
   }
   const [start, end] = [bounds.start, bounds.end].map((each) => each?.slice(0, -1));
@@ -87,5 +114,6 @@ anchor(menu, () => {
   refuse(null);
 });
 onSubmit(byId("range-form"), apply);
+byId("zoom-out").addEventListener("click", zoomOut);
 byId("zone").addEventListener("change", (event) => choose({ zone: event.target.value || null }));
 byId("time-column").addEventListener("change", (event) => choose({ time: event.target.value }));

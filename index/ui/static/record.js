@@ -1,10 +1,11 @@
 // One row, whole, beside the table.
 
 import { Panel } from "./api.js";
+import { columnButton } from "./columns.js";
 import { byId, copy, el, fill } from "./dom.js";
 import { filterButtons } from "./filter.js";
 import { failureLine } from "./notices.js";
-import { columnButton, focusRow, markOpenRow } from "./rows.js";
+import { focusRow, markOpenRow } from "./rows.js";
 import { change, state } from "./state.js";
 import { nameValue, showName, showValue } from "./values.js";
 
@@ -17,22 +18,25 @@ let shown = null; // The id of the row that has been drawn.
 export function loadRecord(page) {
   markOpenRow();
   if (state.row === null) return hideRecord();
-  // The live tail leaves the open row as the user has folded it.
-  if (page.isTail && shown === state.row) return null;
-  [shown, drawer.hidden] = [null, false];
-  copier.disabled = true;
+  if (shown !== state.row) [shown, copier.disabled] = [null, true];
+  drawer.hidden = false;
   fill(byId("record-title"), `Row ${state.row}`);
   const draw = (answer) => {
+    // The live tail leaves the row as the user has folded it, unless its values have changed.
+    if (page.isTail && shown === state.row && json === answer.json) return;
     [shown, json, copier.disabled] = [state.row, answer.json, false];
     fill(panel.element, lines(answer.nodes, page, 0));
   };
-  const fail = (failure) => fill(panel.element, failureLine(failure));
+  const fail = (failure) => {
+    [shown, json, copier.disabled] = [null, "", true];
+    fill(panel.element, failureLine(failure));
+  };
   return panel.load(page, "row", { id: state.row }, draw, fail);
 }
 
 export function hideRecord() {
   panel.cancel();
-  [shown, drawer.hidden] = [null, true];
+  [shown, json, drawer.hidden] = [null, "", true];
   fill(panel.element);
 }
 

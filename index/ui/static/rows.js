@@ -1,13 +1,15 @@
 // The table of rows: sorting, the choice of columns, and loading more by cursor.
 
 import { Panel } from "./api.js";
+import { columnsOf, toggleColumn } from "./columns.js";
 import { button, byId, el, fill, iconButton, plural } from "./dom.js";
 import { action, failureNotice, notice } from "./notices.js";
 import { ALL_TIME } from "./range.js";
-import { change, state, toggled } from "./state.js";
+import { change, state } from "./state.js";
 import { showName, showValue } from "./values.js";
 
 const SHORT_CHARACTERS = 40;
+const LAST_CHARACTERS = 20;
 
 const area = byId("rows");
 const panel = new Panel(area);
@@ -17,45 +19,56 @@ const nearEnd = new IntersectionObserver(
   { root: area, rootMargin: "200px" },
 );
 let body = el("tbody");
-
-const namesOf = (page) => page.view.columns.map((field) => field.name);
+let drawn = null; // The last answer, once the rows are those of the page.
 
 export const isScrolled = () => area.scrollTop > 0;
 
-export function columnButton(name, page) {
-  const names = namesOf(page);
-  const isShown = names.includes(name);
-  const toggle = () => change({ columns: toggled(names, name) });
-  return iconButton("", `Column ${name}`, toggle, {
-    class: "icon column",
-    title: isShown ? "Hide this column" : "Show as a column",
-    "aria-pressed": String(isShown),
-    disabled: isShown && names.length === 1,
-  });
-}
-
+/** Asks for the next rows, or for the first if the cursor is null. */
 function ask(from, page, cursor, draw) {
   const { order_by } = page.view;
-  const question = { columns: namesOf(page), order_by, descending: !state.ascending, cursor };
-  const fail = (failure) => fill(from.element, failureNotice(failure));
+  const question = { columns: columnsOf(page), order_by, descending: !state.ascending, cursor };
   nearEnd.disconnect();
-  return from.load(page, "rows", question, draw, fail);
+  return from.load(page, "rows", question, draw, failIn(from));
 }
+
+const failIn = (from) => (failure) => fill(from.element, failureNotice(failure));
 
 export function loadRows(page) {
   footer.cancel();
+  const seen = new Set(idsShown());
+  drawn = null;
   return ask(panel, page, null, (answer) => {
-    const seen = new Set([...body.rows].map((row) => row.dataset.id));
-    body = el("tbody", { onkeydown: onKey });
-    append(answer, page);
+    drawTable(answer, page);
     for (const row of page.isTail ? body.rows : []) {
       row.classList.toggle("fresh", !seen.has(row.dataset.id));
     }
-    const head = page.view.columns.map((field) => heading(field, page));
-    const table = el("table", {}, el("thead", {}, el("tr", {}, head)), body);
-    fill(area, answer.ids.length || answer.cursor ? [table, footer.element] : noMatches(page));
     if (!page.isTail) area.scrollTop = 0;
   });
+}
+
+/** Shows other columns of the same rows, so that the table stays where it is scrolled to. */
+export function loadColumns(page) {
+  if (!drawn) return loadRows(page);
+  footer.cancel();
+  nearEnd.disconnect();
+  const draw = (answer) => drawTable({ ...answer, cursor: drawn.cursor }, page);
+  return panel.load(
+    page,
+    "cells",
+    { columns: columnsOf(page), ids: idsShown() },
+    draw,
+    failIn(panel),
+  );
+}
+
+const idsShown = () => [...body.rows].map((row) => row.dataset.id);
+
+function drawTable(answer, page) {
+  body = el("tbody", { onkeydown: onKey });
+  append(answer, page);
+  const head = answer.fields.map((field) => heading(field, page));
+  const table = el("table", {}, el("thead", {}, el("tr", {}, head)), body);
+  fill(area, answer.ids.length || answer.cursor ? [table, footer.element] : noMatches(page));
 }
 
 export function clearRows() {
@@ -83,24 +96,21 @@ function heading(field, page) {
     { class: "sort", disabled: !field.sortable, "data-focus": `sort ${field.name}`, onclick },
     showName(field.name),
   );
-  const hide = () => change({ columns: toggled(namesOf(page), field.name) });
+  const hide = () => toggleColumn(field.name, page);
   const direction = isSorted && (state.ascending ? "ascending" : "descending");
   return el(
     "th",
     { scope: "col", class: field.kind, title: field.type, "aria-sort": direction },
     sort,
-    page.view.columns.length > 1 && iconButton("×", `Hide the column ${field.name}`, hide),
+    columnsOf(page).length > 1 && iconButton("×", `Hide the column ${field.name}`, hide),
   );
 }
 
-function append({ ids, columns, cursor }, page) {
+function append(answer, page) {
+  const { ids, fields, columns, cursor } = answer;
+  drawn = answer;
   for (const [at, id] of ids.entries()) {
-    const cells = page.view.columns.map((field, column) => {
-      const text = columns[column][at];
-      const value = showValue(text, field, page);
-      if (!(text?.length > SHORT_CHARACTERS)) return el("td", { class: field.kind }, value);
-      return el("td", { class: `${field.kind} long` }, withMarkInSight([value].flat()));
-    });
+    const cells = fields.map((field, column) => cell(columns[column][at], field, page));
     // Dragging over text selects it, and does not open the row.
     const onclick = () => getSelection().isCollapsed && open(id);
     const place = { "data-id": id, "data-focus": id, tabindex: body.rows.length ? -1 : 0 };
@@ -108,18 +118,35 @@ function append({ ids, columns, cursor }, page) {
   }
   markOpenRow();
   if (!cursor) return fill(footer.element, `${plural(body.rows.length, "row")} in all`);
-  const onclick = () => ask(footer, page, cursor, (answer) => append(answer, page));
+  const onclick = () => ask(footer, page, cursor, (next) => append(next, page));
   const more = button({ onclick, "data-focus": "more" }, "Load more");
   nearEnd.observe(more);
   return fill(footer.element, more);
 }
 
-/** In a cell that is too narrow, the text before the first searched word gives way to it. */
-function withMarkInSight(pieces) {
+function cell(text, field, page) {
+  const pieces = [showValue(text, field, page)].flat();
+  if (!(text?.length > SHORT_CHARACTERS)) return el("td", { class: field.kind }, pieces);
+  return el("td", { class: `${field.kind} long` }, withEndInSight(pieces, text));
+}
+
+/**
+ * In a cell that is too narrow, the start of the text gives way: to the first searched word, or in
+ * a long name such as a path, to the end that tells it from the others.
+ */
+function withEndInSight(pieces, text) {
+  const halves = (kind, ...both) =>
+    el(
+      "div",
+      { class: kind },
+      both.map((half) => el("span", {}, half)),
+    );
   const at = pieces.findIndex((piece) => piece.tagName === "MARK");
-  if (at < 0) return pieces;
-  const halves = [pieces.slice(0, at), pieces.slice(at)].map((half) => el("span", {}, half));
-  return el("div", { class: "found" }, halves);
+  if (at >= 0) return halves("found", pieces.slice(0, at), pieces.slice(at));
+  if (pieces.length > 1 || /[\s{[]/.test(text)) return pieces;
+  const letters = [...text];
+  const [start, end] = [letters.slice(0, -LAST_CHARACTERS), letters.slice(-LAST_CHARACTERS)];
+  return halves("found name", start.join(""), end.join(""));
 }
 
 function open(id) {

@@ -1,10 +1,10 @@
 // The facets, and the list of fields from which facets and columns are chosen.
 
 import { Panel } from "./api.js";
+import { columnButton, columnsOf } from "./columns.js";
 import { button, byId, el, fill, iconButton, number, refill } from "./dom.js";
 import { filterButtons, toggle } from "./filter.js";
 import { failureLine } from "./notices.js";
-import { columnButton } from "./rows.js";
 import { change, state, toggled } from "./state.js";
 import { isPath } from "./syntax.js";
 import { nameValue, showName, showValue } from "./values.js";
@@ -41,6 +41,7 @@ export function clearSidebar() {
 class Facet {
   #name;
   #level = 0;
+  #rarest = false;
   #panel = new Panel(el("div", { class: "values" }));
 
   constructor(name) {
@@ -58,26 +59,30 @@ class Facet {
     return this.#panel.load(
       page,
       "facet",
-      { column: this.#name, limit: LIMITS[this.#level] },
+      { column: this.#name, limit: LIMITS[this.#level], rarest: this.#rarest },
       (answer) => show(this.#content(answer)),
       (failure) => show(failureLine(failure)),
     );
   }
 
-  #content({ values, more }) {
+  #content({ values, others, is_exact }) {
     if (!values.length) return el("p", { class: "absent" }, "No values");
-    const resize = (label, level) => {
+    const link = (label, level, rarest) => {
       const onclick = () => {
-        this.#level = level;
+        [this.#level, this.#rarest] = [level, rarest];
         this.load();
       };
-      return button({ class: "link", "data-focus": "resize", onclick }, label);
+      return button({ class: "link", "data-focus": label, onclick }, label);
     };
-    return [
-      values.map((value) => this.#line(value, values[0].count)),
-      more && this.#level + 1 < LIMITS.length && resize("More", this.#level + 1),
-      this.#level > 0 && resize("Fewer", 0),
+    const [level, rarest] = [this.#level, this.#rarest];
+    const most = Math.max(...values.map((value) => value.count));
+    const links = [
+      others > 0 && el("small", {}, `${number(others)}${is_exact ? "" : "+"} more`),
+      others > 0 && level + 1 < LIMITS.length && link("More", level + 1, rarest),
+      level > 0 && link("Fewer", 0, rarest),
+      (others > 0 || rarest) && link(rarest ? "Commonest" : "Rarest", level, !rarest),
     ];
+    return [values.map((value) => this.#line(value, most)), el("div", { class: "links" }, links)];
   }
 
   #line(value, most) {
@@ -100,7 +105,7 @@ function listFields() {
   found.push(...typedKey(search.value.trim()));
   const left = found.length - MOST_LISTED;
   byId("facets").hidden = Boolean(wanted);
-  refill(byId("fields"), [wanted, found, page.view.columns, facetNames()], () => [
+  refill(byId("fields"), [wanted, found, columnsOf(page), facetNames()], () => [
     found.slice(0, MOST_LISTED).map(fieldLine),
     left > 0 && el("p", { class: "absent" }, `Search to find the other ${number(left)}`),
     !found.length && el("p", { class: "absent" }, "No field has that name"),
@@ -116,7 +121,6 @@ function typedKey(name) {
 }
 
 function fieldLine(field) {
-  const notes = [field.type, field.indexed && "indexed", field.searched && "search index"];
   const onclick = () => {
     search.value = "";
     toggleFacet(field.name);
@@ -128,7 +132,7 @@ function fieldLine(field) {
     {
       class: "name",
       style: { paddingLeft: `${4 + 12 * Math.min(depth, 8)}px` },
-      title: `${field.name}: ${notes.filter(Boolean).join(", ")}`,
+      title: `${field.name}: ${field.type}`,
       disabled: !field.countable,
       "aria-label": `Facet of ${field.name}`,
       "aria-pressed": String(facets.has(field.name)),

@@ -15,8 +15,6 @@ const WHOLE_PART = String.raw`(?:[\p{L}_][\p{L}\p{N}_]*|"(?:[^"]|"")*")`;
 const PATH = new RegExp(String.raw`^${WHOLE_PART}(?:\.${WHOLE_PART})+$`, "u");
 const KEYWORD = /^(AND|OR|NOT|IN|IS|BETWEEN|I?LIKE|NULL|TRUE|FALSE|DISTINCT|FROM|INTERVAL)$/i;
 
-export const WORD = /[\p{L}\p{N}]+/gu;
-
 export function tokenize(text) {
   return [...text.matchAll(TOKEN)].map((match) => {
     const kind = Object.keys(match.groups).find((name) => match.groups[name] !== undefined);
@@ -35,16 +33,6 @@ export const plainName = (name) => name.replaceAll('"', "").toLowerCase();
 
 /** Whether the text is a whole name with dots, such as `labels."k.8"`. */
 export const isPath = (text) => PATH.test(text);
-
-/** If the text is only words or an address, a filter that looks for them in any of `fields`. */
-export function searchFor(text, fields) {
-  const isWords = /^[\p{L}\p{N}\s.:/@_*-]+$/u.test(text) && text.match(WORD);
-  const isSql = tokenize(text).some(
-    (token) => token.kind === "keyword" && token.text === token.upper,
-  );
-  const searches = fields.map((field) => `search(${field.spelled}, '${text.trim()}')`);
-  return isWords && !isSql ? [...new Set(searches)].join(" OR ") : "";
-}
 
 /** The conditions that AND joins. A filter with an outer OR, or a comment, is one in brackets. */
 function conditionsOf(text) {
@@ -72,20 +60,6 @@ export function toggleCondition(text, condition, opposite) {
   const before = conditionsOf(text.trim());
   const others = before.filter((each) => each !== condition && each !== opposite);
   return (before.includes(condition) ? others : [...others, condition]).join(" AND ");
-}
-
-/** The words of each `search(name, 'words')`, as `{ name, word, isPrefix }`. */
-export function searchedWords(text) {
-  const tokens = tokenize(text).filter((token) => token.kind !== "comment");
-  return tokens.flatMap((token, at) => {
-    const [open, name, , words] = tokens.slice(at + 1, at + 5);
-    if (token.upper !== "SEARCH" || open?.text !== "(" || words?.kind !== "string") return [];
-    return [...words.text.matchAll(WORD)].map((match) => ({
-      name: plainName(name.text),
-      word: match[0].toLowerCase(),
-      isPrefix: words.text[match.index + match[0].length] === "*",
-    }));
-  });
 }
 
 /**

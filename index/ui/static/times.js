@@ -44,11 +44,16 @@ function fromWall(wall, local) {
   return local ? Date.parse(wall.toISOString().slice(0, -1)) : wall.getTime();
 }
 
+/** A local time has its offset, so that it means the same wherever it is pasted. */
 export function showTime(text, local) {
-  const [, day, minute, second, fraction = ""] = TIME.exec(text) ?? [];
-  const ms = Date.parse(`${day}T${minute}${second}Z`);
+  const [, day, minute, second = ":00", fraction = "", zone = "Z"] = TIME.exec(text) ?? [];
+  const ms = Date.parse(`${day}T${minute}${second}${zone}`);
   if (Number.isNaN(ms)) return text;
-  return toWall(ms, local).toISOString().slice(0, -5).replace("T", " ") + fraction;
+  // Offsets had seconds before about 1900, which no way of writing one can hold.
+  const minutes = local ? Math.round((toWall(ms, local) - ms) / UNITS.m) : 0;
+  const wall = new Date(ms + minutes * UNITS.m).toISOString().slice(0, -5).replace("T", " ");
+  const lead = new Date(Math.abs(minutes) * UNITS.m).toISOString().slice(11, 16);
+  return wall + fraction + (local ? (minutes < 0 ? "-" : "+") + lead : "");
 }
 
 /** Reads what the user typed as an instant in UTC. Returns null if it is no time. */

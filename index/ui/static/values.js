@@ -1,7 +1,7 @@
 // Shows one value: its searched words marked, and what would be invisible spelled out.
 
 import { el } from "./dom.js";
-import { plainName, WORD } from "./syntax.js";
+import { placesOf } from "./terms.js";
 import { showTime } from "./times.js";
 
 // Control characters, and the marks that would reverse the text around them.
@@ -15,34 +15,25 @@ export function showValue(text, field, page, multiline = false) {
   if (text === "") return el("span", { class: "absent" }, "empty");
   if (field.kind === "time") return showTime(text, page.local);
   if (text.length > MOST_DECORATED) return text;
-  const name = plainName(field.name ?? "");
-  const words = page.words.filter((each) => `${name}.`.startsWith(`${each.name}.`));
-  return spelled(text, words, multiline);
+  const pieces = [];
+  let done = 0;
+  for (const [start, end] of placesOf(page.terms, field.name, text)) {
+    const marked = el("mark", {}, spelled(text.slice(start, end), multiline));
+    pieces.push(...spelled(text.slice(done, start), multiline), marked);
+    done = end;
+  }
+  return [...pieces, ...spelled(text.slice(done), multiline)];
 }
 
 /** Names come from the data too: the keys of JSON are whatever its sender chose. */
-export const showName = (name) => (name === "" ? '""' : spelled(name, [], false));
+export const showName = (name) => (name === "" ? '""' : spelled(name, false));
 
-function spelled(text, words, multiline) {
-  return text.split(HIDDEN).flatMap((piece, at) => {
-    if (at % 2 === 0) return marked(piece, words);
-    if (multiline && "\n\t".includes(piece)) return piece;
+function spelled(text, multiline) {
+  return text.split(HIDDEN).map((piece, at) => {
+    if (at % 2 === 0 || (multiline && "\n\t".includes(piece))) return piece;
     const code = piece.charCodeAt(0).toString(16).padStart(4, "0");
     return el("span", { class: "escape" }, ESCAPES[piece] ?? `\\u${code}`);
   });
-}
-
-function marked(text, words) {
-  const pieces = [];
-  let end = 0;
-  for (const match of words.length ? text.matchAll(WORD) : []) {
-    const found = match[0].toLowerCase();
-    if (words.some(({ word, isPrefix }) => (isPrefix ? found.startsWith(word) : found === word))) {
-      pieces.push(text.slice(end, match.index), el("mark", {}, match[0]));
-      end = match.index + match[0].length;
-    }
-  }
-  return [...pieces, text.slice(end)];
 }
 
 /** A short name of a value, for the labels of its buttons. */

@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from http.client import HTTPConnection
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
@@ -18,6 +19,11 @@ from tests.index.ui.tables import MARKUP, awkward, logs
 from tools import browser
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
+# The page asks for news every two seconds, which tests need not wait for.
+_HURRY = """{
+  const later = setTimeout;
+  window.setTimeout = (task, ms) => later(task, ms === 2000 ? 250 : ms);
+}"""
 
 
 class Reply(NamedTuple):
@@ -51,20 +57,19 @@ class Site:
     def matches(self, table, **view):
         """What the page repeats in each request of one view."""
         found = self.ask("view", table=table, **view)
-        return {"table": table, "version": found["version"], "where": found["where"]}
+        return found["at"] | {"where": found["where"]}
 
 
 @contextmanager
-def serving(location, **options):
-    with index.open(location, read_only=True, **options) as database:
-        server = Server(database, str(location), 0)
-        thread = threading.Thread(target=server.run)
-        thread.start()
-        try:
-            yield Site(server.address)
-        finally:
-            server.stop()
-            thread.join()
+def serving(location, port=0, **options):
+    server = Server(partial(index.open, location, read_only=True, **options), str(location), port)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        yield Site(server.address)
+    finally:
+        server.stop()
+        thread.join()
 
 
 @pytest.fixture
@@ -111,6 +116,7 @@ def page(chromium):
     page = chromium.new_page(
         timezone_id="America/New_York", viewport={"width": 1280, "height": 720}
     )
+    page.add_init_script(_HURRY)
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
@@ -141,3 +147,23 @@ def cells(page, column):
 def expect_count(page, matches):
     expect(page.locator("#count b")).to_have_text(f"{matches:,}")
     settled(page)
+
+
+def click(page, name):
+    target = page.get_by_role("button", name=name, exact=True).first
+    target.locator("xpath=../..").hover()  # Some buttons appear only under the pointer.
+    target.click()
+
+
+def open_version(page, typed):
+    page.locator("#version-button").click()
+    page.get_by_label("A pin, version or time").fill(typed)
+    page.keyboard.press("Enter")
+
+
+def export(page, format):
+    """Return the download, which may yet fail."""
+    click(page, "Export")
+    with page.expect_download() as download:
+        page.get_by_role("link", name=format).click()
+    return download.value

@@ -74,7 +74,7 @@ def test_large_integers_and_nanoseconds_are_sent_exactly(site):
         ["0", "18446744073709551615"],
     ]
     bounded = site.matches("awkward", start="2023-11-14T22:13:20.12345679Z")
-    assert site.ask("count", **bounded) == {"matches": 1, "total": len(TEXTS)}
+    assert site.ask("count", **bounded) == {"matches": 1, "total": len(TEXTS), "notes": []}
 
 
 def test_a_huge_value_is_cut_in_the_table_and_whole_in_its_row(serve, tmp_path):
@@ -83,7 +83,7 @@ def test_a_huge_value_is_cut_in_the_table_and_whole_in_its_row(serve, tmp_path):
         database.create_table("t", [{"text": text, "numbers": numbers}])
     site = serve(tmp_path)
     page = site.ask("rows", **site.matches("t"), columns=["text"])
-    assert page["columns"] == [["x" * 400 + "…"]]
+    assert page["columns"] == [["x" * 340 + "…" + "x" * 60]]
     first, second = site.ask("row", **site.matches("t"), id=page["ids"][0])["nodes"]
     assert (first["text"], json.loads(second["text"])) == (text, numbers)
 
@@ -119,7 +119,7 @@ def test_a_wide_table_opens_with_its_telling_columns(serve, tmp_path):
     with index.open(tmp_path) as database:
         database.create_table("t", rows)
     view = serve(tmp_path).ask("view", table="t")
-    assert [each["name"] for each in view["columns"]] == ["ts", "level", "who.name", "message"]
+    assert view["columns"] == ["ts", "level", "who.name", "message"]
     assert (view["order_by"], view["facets"]) == ("ts", ["level"])
 
 
@@ -129,7 +129,7 @@ def test_room_is_kept_for_a_searched_column_that_few_rows_fill(serve, tmp_path):
     with index.open(tmp_path) as database:
         database.create_table("t", rows, search=["error"])
     view = serve(tmp_path).ask("view", table="t")
-    assert [each["name"] for each in view["columns"]] == [*names[:6], "error"]
+    assert view["columns"] == [*names[:6], "error"]
 
 
 def test_the_version_of_a_format_is_the_last_choice_of_facet(serve, tmp_path):
@@ -183,7 +183,7 @@ def test_the_requests_of_one_view_read_one_version(location, serve):
 def test_a_slow_filter_is_run_once_for_the_count_the_histogram_and_the_facets(
     site, monkeypatch, is_slow
 ):
-    where, filters = "message LIKE '%try%'", []
+    where, filters = f"message LIKE '%try%' AND n != -{1 + is_slow}", []
 
     def spy_on(name):
         method = getattr(index.Table, name)
@@ -197,7 +197,7 @@ def test_a_slow_filter_is_run_once_for_the_count_the_histogram_and_the_facets(
     for name in ("ids", "count", "histogram", "value_counts"):
         spy_on(name)
     monkeypatch.setattr(selection, "_QUICK_SECONDS", -1 if is_slow else 1000)
-    matches = site.matches("logs", where=where) | {"redraw": 1 + is_slow}
+    matches = site.matches("logs", where=where)
     assert site.ask("count", **matches)["matches"] == 24
     assert site.ask("facet", **matches, column="actor.name")["values"][0]["count"] == 24
     split = site.ask("histogram", **matches, column="ts", every="1d", by="level")
@@ -229,8 +229,8 @@ def test_the_command_gives_the_rows_of_the_view(serve, tmp_path):
     site = serve(tmp_path)
     values = site.ask("facet", **site.matches("-t", as_of="then"), column=name, limit=9)["values"]
     where = " OR ".join(value["include"] for value in values if value["text"] != "null")
-    view = {"table": "-t", "as_of": "then", "columns": ["n", name], "order_by": "n"}
-    command = site.ask("view", **view, where=where)["command"]
+    view = site.matches("-t", as_of="then") | {"columns": ["n", name], "order_by": "n"}
+    command = site.ask("command", **view | {"where": where})["command"]
     assert command.isprintable()
     script = f'bitstrata() {{ "$PYTHON" -m index.cli "$1" --format jsonl "${{@:2}}"; }}; {command}'
     output = subprocess.check_output(
@@ -238,10 +238,10 @@ def test_the_command_gives_the_rows_of_the_view(serve, tmp_path):
     )
     expected = [{"n": n, name: text} for n, text in enumerate(texts) if text != "null"]
     assert list(map(json.loads, output.splitlines())) == expected[::-1]
-    assert site.ask("view", **view, where="n = '\0'")["command"] is None
+    assert site.ask("command", **view | {"where": "n = '\0'"})["command"] is None
 
 
 def test_the_command_gives_more_than_one_page(site):
-    command = shlex.split(site.ask("view", table="logs")["command"])
+    command = shlex.split(site.ask("command", **site.matches("logs"))["command"])
     output = subprocess.check_output([sys.executable, "-m", "index.cli", *command[1:]], text=True)
     assert len(output.splitlines()) == 2 + 288

@@ -9,16 +9,10 @@ import pyarrow as pa
 from playwright.sync_api import expect
 
 import index
-from index.ui.explorer import Explorer
+from index.ui.store import Store
 from persist.testing import FaultyBlob
-from tests.index.ui.conftest import START, cells, expect_count, run_filter, settled, visit
+from tests.index.ui.conftest import START, cells, click, expect_count, run_filter, settled, visit
 from tests.index.ui.tables import MARKUP, TEXTS, logs
-
-
-def click(page, name):
-    target = page.get_by_role("button", name=name, exact=True).first
-    target.locator("xpath=../..").hover()  # Some buttons appear only under the pointer.
-    target.click()
 
 
 def test_facets_filter_and_the_address_holds_the_view(page, site):
@@ -83,7 +77,7 @@ def test_time_is_zoomed_bounded_split_and_shown_in_either_zone(page, site):
     expect(page.locator("#range-button")).to_contain_text("02:00:00 \N{EN DASH} 05:00:00 · UTC")
     page.locator("#range-button").click()
     page.get_by_label("Time zone").select_option("local")
-    expect(cells(page, 1).first).to_have_text("2025-02-28 23:50:00")
+    expect(cells(page, 1).first).to_have_text("2025-02-28 23:50:00-05:00")
     page.locator("#range-button").click()
     page.get_by_label("Until").fill("2025-02-30")
     page.keyboard.press("Enter")
@@ -126,7 +120,7 @@ def test_rows_load_by_cursor_and_open_by_keyboard(page, site):
 
 def test_awkward_values_stay_exact_through_the_filter_box(page, site):
     visit(page, site, table="awkward", columns='["at", "big"]', facets='["text"]', zone="local")
-    expect(cells(page, 1).nth(1)).to_have_text("2023-11-14 17:13:20.123456789")
+    expect(cells(page, 1).nth(1)).to_have_text("2023-11-14 17:13:20.123456789-05:00")
     expect(cells(page, 2).nth(1)).to_have_text("9223372036854775807")
     click(page, "More")
     expect(page.locator(".value")).to_have_count(len(TEXTS))
@@ -157,16 +151,16 @@ def test_markup_in_values_and_names_is_only_text(page, site):
 def test_a_slow_answer_never_replaces_a_newer_one(page, site, monkeypatch):
     visit(page, site, table="logs")
     asked, release, answered = threading.Event(), threading.Event(), threading.Event()
-    table_of = Explorer._table
+    table_of = Store.table
 
-    def slowly(explorer, question):
-        if question.where == "n < 7" and hasattr(question, "cursor"):
+    def slowly(store, question):
+        if hasattr(question, "cursor") and question.where == "n < 7":
             asked.set()
             release.wait(60)
             answered.set()
-        return table_of(explorer, question)
+        return table_of(store, question)
 
-    monkeypatch.setattr(Explorer, "_table", slowly)
+    monkeypatch.setattr(Store, "table", slowly)
     run_filter(page, "n < 7")
     assert asked.wait(60)
     expect(page.locator("#rows")).to_have_css("opacity", "0.45")
@@ -205,7 +199,6 @@ def test_a_store_is_followed_from_empty_through_versions_and_failure(page, serve
     click(page, "Show the latest version")
     expect(notice).to_contain_text("The storage is not answering")
     blob.fail_before = 0
-    click(page, "Try again")
     expect_count(page, 4)
 
 
@@ -245,14 +238,6 @@ def test_keys_inside_json_text_are_completed_counted_and_split_by(page, serve, t
     expect(page.locator("#completions span")).to_have_text(["request.bucket"])
     click(page, "Schema")
     expect(page.locator("#schema td:first-child")).to_have_text(["ts", "request"])
-
-
-def test_bare_words_are_offered_as_a_search(page, site):
-    visit(page, site, table="logs", where="level IS NUL")
-    expect(page.locator("#notice button")).to_have_count(0)
-    run_filter(page, "connection timeout")
-    click(page, "Search for these words")
-    expect_count(page, 24)
 
 
 def test_long_and_odd_text_hides_nothing_else(page, serve, tmp_path):

@@ -1,27 +1,34 @@
 """The command, who the server answers, its bounds, and its failures."""
 
 import hashlib
+import os
 import signal
 import socket
 import sys
 import threading
+from datetime import timedelta
 from http.client import HTTPConnection, IncompleteRead
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pyarrow as pa
 import pytest
 
 import index
 from index.cli import main
-from index.ui import explorer, summaries
+from index.ui import rows, summaries
 from persist import StorageError
 from persist.testing import FaultyBlob
 from tests.index.cli.conftest import spawn
-from tests.index.ui.conftest import Site
+from tests.index.ui.conftest import START, Site
+from tests.index.ui.tables import logs
 
 QUESTIONS = {
     "count": {},
     "rows": {"columns": ["n"], "order_by": "ts"},
     "row": {"id": "1"},
+    "cells": {"columns": ["n"], "ids": ["1"]},
     "facet": {"column": "level"},
     "histogram": {"column": "ts", "by": "level"},
     "indexes": {},
@@ -32,7 +39,8 @@ QUESTIONS = {
 def every_path(site):
     matches = site.matches("logs")
     paths = [site.path(name, **matches, **more) for name, more in QUESTIONS.items()]
-    return [*paths, site.path("store"), *(site.path(n, table="logs") for n in ("view", "versions"))]
+    paths += [site.path("news"), site.path("outcome", ticket="t"), site.path("command", **matches)]
+    return [*paths, *(site.path(name, table="logs") for name in ("store", "view", "versions"))]
 
 
 def test_the_command_prints_its_address_first_and_stops_on_ctrl_c(store):
@@ -50,6 +58,22 @@ def test_the_command_prints_its_address_first_and_stops_on_ctrl_c(store):
         out, err = process.communicate(timeout=60)
     assert (process.returncode, out) == (130, "")
     assert "Traceback" not in err and site.token not in err
+
+
+def test_the_browser_is_started_on_a_private_file_without_the_token(store, tmp_path):
+    browser, given = tmp_path / "browser", tmp_path / "arguments"
+    os.mkfifo(given)
+    browser.write_text(f'#!/bin/sh\necho "$@" > "{given}"\n')
+    browser.chmod(0o700)
+    with spawn("ui", str(store), "--port", "0", env=os.environ | {"BROWSER": str(browser)}) as ui:
+        try:
+            site, arguments = Site(ui.stdout.readline().decode().strip()), given.read_text()
+            assert site.token not in arguments
+            file = Path(url2pathname(urlsplit(arguments.strip()).path))
+            assert file.stat().st_mode & 0o077 == 0 and f'url={site.address}"' in file.read_text()
+        finally:
+            ui.terminate()
+    assert not file.exists()
 
 
 def test_the_command_says_why_it_cannot_start(store, tmp_path, capsys, monkeypatch):
@@ -70,6 +94,19 @@ def test_no_data_is_served_without_the_token(site):
         for wrong in ("", site.token[:-1], "%C3%A9"):
             reply = site.get(path.replace(site.token, wrong))
             assert reply.status == 403 and b"logs" not in reply.body
+
+
+def test_no_request_serves_a_version_that_has_expired(location, serve):
+    with index.open(location) as database:
+        table = database.create_table("logs", logs([START] * 6))
+        site = serve(location)
+        matches = site.matches("logs")
+        paths = [site.path(name, **matches, **more) for name, more in QUESTIONS.items()]
+        assert {site.get(path).status for path in paths} == {200}  # Now all is in the cache.
+        table.delete("n = 1")
+        database.compact()
+        database.store.gc(timedelta(0))
+    assert {site.get(path).status for path in paths} == {410}
 
 
 def test_other_host_names_are_refused(site):
@@ -133,8 +170,9 @@ def test_queries_are_bounded_in_time_and_in_bars(site, monkeypatch):
     matches = site.matches("logs", where="message LIKE '%e%'")
     monkeypatch.setattr(summaries, "_MOST_BINS", 100)
     assert "bars" in site.ask("histogram", 400, **matches, column="ts", every="1m")["message"]
-    monkeypatch.setattr(explorer, "SECONDS", 0)
-    matches["redraw"] = 1
+    for module in (rows, summaries):
+        monkeypatch.setattr(module, "SECONDS", 0)
+    matches["where"] += " AND n > 0"
     for name in ("count", "rows", "row", "histogram"):
         assert site.ask(name, 504, **matches, **QUESTIONS[name])["kind"] == "slow"
     assert site.ask("facet", 504, **matches, column="level", seconds=0)["kind"] == "slow"
