@@ -60,7 +60,7 @@ def _alb(line: str) -> Row | None:
     if "\\" in line:
         values = [value and unescaped(value) for value in values]
     parts = values[14].split()
-    values[14:15] = parts if len(parts) == 3 else request_parts(values[14])
+    values[14:15] = parts if len(parts) == 3 and parts[0] == "-" else request_parts(values[14])
     values[10:12] = map(status_code, values[10:12])
     return _named(_ALB_COLUMNS, values)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -14,6 +15,7 @@ from index.input.origins.contents import Content
 from index.input.text import documents, records
 from index.input.text.cells import Cells
 from index.input.text.records import Records
+from index.input.text.repeats import note_repeats
 
 _BEFORE_KEY = r'[\s[\x1e]*\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*?'
 _LIST_OF_OBJECTS = re.compile(rb"(?s)\[\s*\{.*?\}\s*,\s*\{")
@@ -42,14 +44,14 @@ class JsonFormat(Format):
         for objects in documents.read_records(content, settings, notes, self.streamed):
             count += len(objects.rows)
             if any(key in row for key in self.keys for row in objects.rows):
-                objects = self._opened(objects)
+                objects = self._opened(objects, notes)
             elif objects.rows:
                 unopened = objects
             yield objects
         if count == 1 and unopened:
             _note_wrapper(unopened, notes)
 
-    def _opened(self, objects: Records) -> Records:
+    def _opened(self, objects: Records, notes: Notes) -> Records:
         rows: list[Row] = []
         origins: list[int] = []
         for at, row in enumerate(objects.rows):
@@ -58,6 +60,8 @@ class JsonFormat(Format):
                 events = [row] if key is None else self.events(key, row)
             except (msgspec.MsgspecError, RecursionError):
                 events = [row]  # It has another shape, and is kept as it is.
+            if key == self.streamed:
+                note_repeats(row[key], events, partial(_place, objects, at), notes)
             rows += events
             origins += [at] * len(events)
         return Records(objects.name, rows, lambda row: objects.line_of(origins[row]), objects.size)
@@ -74,6 +78,10 @@ def events_in(key: str, envelope: Row) -> list[Row]:
         event | {f"envelope_{name}" if name in event else name: own[name] for name in own}
         for event in events
     ]
+
+
+def _place(objects: Records, row: int, lines_on: int) -> str:
+    return f"{objects.name}, line {objects.line_of(row) + lines_on}"
 
 
 def _note_wrapper(objects: Records, notes: Notes) -> None:

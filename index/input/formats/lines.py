@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ from index.input.options import Settings
 from index.input.origins.contents import Content
 from index.input.text import records
 from index.input.text.cells import Cells
-from index.input.text.decoding import line_blocks, passed_lines
+from index.input.text.decoding import line_blocks, passed_lines, row_too_long
 from index.input.text.records import Records
 
 Row = dict[str, Any]
@@ -115,6 +116,10 @@ class _Events:
                 self._join(line, number, joins)
             elif row is None:
                 self._misfit(line, number)
+        content, settings = self._sample.content, self._sample.settings
+        for _, number, added in self._open.values():
+            if sum(map(len, added)) > settings.limits.row_bytes:
+                raise row_too_long(content.name, number, settings)
         self.line += len(lines)
         self._rows, self._numbers = [], []
         return rows, numbers
@@ -124,12 +129,19 @@ class _Events:
             self._close(stream)
         return self._rows, self._numbers
 
+    @cached_property
+    def _nulls(self) -> Row:
+        """The usual columns. They come first in a new table, even if its first line is odd."""
+        sample = Sample(self._sample.content, self._sample.settings)
+        usual = next(filter(None, map(self._format.parser(sample), sample.lines)), {})
+        return {name: None for name in usual if name != PARTIAL}
+
     def _join(self, line: str, number: int, column: str) -> None:
         if "" in self._open and len(added := self._open[""][2]) < _MOST_JOINED:
             added.append("\n" + line)
         elif line.strip():
             self._close("")
-            self._open[""] = {column: line}, number, []
+            self._open[""] = self._nulls | {column: line}, number, []
 
     def _add_part(self, row: Row, number: int) -> None:
         stream, unfinished = row["stream"], row.pop(PARTIAL, False)
@@ -157,7 +169,7 @@ class _Events:
         if self._strict is None:
             text = f"{place} is not in the format of the others, and is kept in the column 'line'"
             notes.add("other line", text)
-            self._rows.append({"line": line})
+            self._rows.append(self._nulls | {"line": line})
             self._numbers.append(number)
             return
         wanted = "--pattern" if self._strict == "pattern" else f"--format {self._strict}"

@@ -24,9 +24,11 @@ _OF_LOGS = [name for name in FORMATS if name not in (*_OF_JSON, *DELIMITED, *_RA
 def format_of(content: Content, settings: Settings, notes: Notes) -> str:
     """The name of a document's format in `FORMATS`, or "parquet"."""
     given, earlier = settings.given, settings.earlier
+    named, sample = named_format(content.name), Sample(content, settings)
+    if given.format in (*DELIMITED, *_OF_JSON):
+        _refuse_binary(sample)
     if given.format:
         return given.format
-    named, sample = named_format(content.name), Sample(content, settings)
     if _PARQUET.match(content.head):
         return "parquet"
     if named == "parquet" and not _JSON.match(sample.text):

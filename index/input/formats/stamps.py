@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from index.input.formats.declaration import Sample
 from index.values.parsing.dates import MONTHS, latest_year, offset_of
@@ -28,7 +29,7 @@ def _spelling(day: str, gap: str, mark: str = ":", seconds: bool = True) -> str:
 
 
 _SPELLINGS = [
-    _spelling(rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?", "[T_-]|,? +| - ", "[:.]", seconds=False),
+    _spelling(rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?", r"[T_\t-]|,? +| - ", "[:.]", seconds=False),
     _spelling(rf"\d\d?[-/ ]{_MONTH}[-/ ]{_YEAR}|{_YEAR}[-/ ]{_MONTH}[-/ ]\d\d?", "[: ]"),
     _spelling(rf"{_MONTH} +\d\d?(?:,? {_YEAR})?", ",? +") + rf"(?: (?P<year>{_YEAR})\b(?![-/.]))?",
     _spelling(rf"{_YEAR}[01]\d[0-3]\d", "[-T _]"),
@@ -39,18 +40,42 @@ _SPELLINGS = [
 _EPOCH = r"(?P<epoch>1\d{9})(?P<fraction>\.\d+|\d{3})?(?![\w.])"
 # Brackets, a level, a priority or a day of the week may stand before a time that starts a line.
 _START = r"(?:<\d+>|[^\w\s]* ?(?:[A-Z]+\W+)?(?:[MTWFS][a-z]{2},? )?|[IWEF])"
-_AT_START = [re.compile(_START + each) for each in _SPELLINGS]
-_FURTHER_ON = [re.compile(rf"\S.{{0,{_REACH}}}?(?<![\d.])(?<![\d][-/]){s}") for s in _SPELLINGS]
-# Any id may look like a count of seconds, so one is a time only where a log has no other.
-_COUNTED = re.compile(rf"(?:{_START}|.{{0,{_REACH}}}?msg=audit\()" + _EPOCH)
 _HAS_CLOCK = re.compile(r"\d[:.]\d\d?[:.]\d|\d:\d\d|\d{6}")
 _SPARK = re.compile(rf"\d\d/\d\d/\d\d \S+ {LEVEL} \S+: ")
 _NUMBERS = re.compile(r"(\d\d?)[-/.](\d\d?)(?:[-/.](\d\d|\d{4}))?")
 
 
+class _Patterns(NamedTuple):
+    at_start: list[re.Pattern[str]]
+    # Any id may look like a count of seconds, so one is a time only where a log has no other.
+    counted: re.Pattern[str]
+    further_on: list[re.Pattern[str]]
+
+
+@cache
+def _patterns() -> _Patterns:
+    """These are slow to compile, and most loads need none of them."""
+    return _Patterns(
+        [re.compile(_START + each) for each in _SPELLINGS],
+        re.compile(rf"(?:{_START}|.{{0,{_REACH}}}?msg=audit\(){_EPOCH}"),
+        [re.compile(rf" ?\S.{{0,{_REACH}}}?(?<![\d.])(?<!\d[-/]){each}") for each in _SPELLINGS],
+    )
+
+
 def has_time(line: str) -> bool:
     line = COLOUR.sub("", line[: 4 * _REACH])
-    return bool(_HAS_CLOCK.search(line)) and any(p.match(line) for p in (*_AT_START, *_FURTHER_ON))
+    found = _first_time(line)
+    return found is not None and found.re is not _patterns().counted
+
+
+def _first_time(line: str) -> re.Match[str] | None:
+    if _HAS_CLOCK.search(line) is None:
+        return None
+    at_start, counted, further_on = _patterns()
+    if found := next(filter(None, (each.match(line) for each in (*at_start, counted))), None):
+        return found
+    later = filter(None, (each.match(line) for each in further_on))
+    return min(later, key=lambda each: each.start("day"), default=None)
 
 
 class Stamps:
@@ -58,16 +83,19 @@ class Stamps:
 
     def __init__(self, sample: Sample) -> None:
         self._sample, self._written = sample, sample.content.document.entry.modified
-        lines = [COLOUR.sub("", line[: 4 * _REACH]) for line in sample.lines if line[:1].strip()]
-        patterns = [*_AT_START, _COUNTED, *_FURTHER_ON]
-        firsts = [next(filter(None, (p.match(line) for p in patterns)), None) for line in lines]
+        # Indented lines belong to the one before.
+        lines = [line for line in sample.lines if line.removeprefix(" ")[:1].strip()]
+        at_start, self._counted, further_on = _patterns()
+        firsts = [_first_time(COLOUR.sub("", line[: 4 * _REACH])) for line in lines]
         found = [each for each in firsts if each]
         usual = [pattern for pattern, _ in Counter(each.re for each in found).most_common(1)]
-        self._patterns = list(dict.fromkeys([*usual, *_AT_START]))
+        # If lines start with their times, one further on is a part of a stack trace's message.
+        others = further_on if set(usual) & set(further_on) else []
+        self._patterns = list(dict.fromkeys([*usual, *at_start, *others]))
         self._order = self._settled_order(found)
         self._days: dict[tuple[str, str | None, str | None], tuple[str, str] | None] = {}
         timed = sum(each.re in self._patterns for each in found)
-        starts = bool(found) and firsts[0] is not None and firsts[0].re not in _FURTHER_ON
+        starts = bool(found) and firsts[0] is not None and firsts[0].re not in further_on
         # Whether the lines have times. Prose that mentions a time or two does not.
         self.are_usual = starts or timed >= 10 or 0 < len(lines) <= (4 if timed > 1 else 2) * timed
 
@@ -77,7 +105,7 @@ class Stamps:
             line = COLOUR.sub("", line)
         for pattern in self._patterns:
             if found := pattern.match(line):
-                return _counted(found) if pattern is _COUNTED else self._iso(found)
+                return _counted(found) if pattern is self._counted else self._iso(found)
         return None
 
     def _iso(self, found: re.Match[str]) -> str | None:
@@ -107,13 +135,11 @@ class Stamps:
             return None
         meant = days.get(self._order) or next(iter(days.values()))
         offset = offset_of((zone or "").strip().lower())
-        lacks = ["year"] * (not year and _lacks_year(day)) + ["zone"] * (not offset)
-        if lacks and not notes.has("year") and self._sample.settings.known.get("time") is None:
-            notes.add(
-                "year",
-                f"{name}: its times have no {' and no '.join(lacks)}, so {day!r} was read as "
-                f"{meant}{'' if offset else ', in UTC'}",
-            )
+        if self._sample.settings.known.get("time") is None:
+            if not year and _lacks_year(day) and not notes.has("year"):
+                notes.add("year", f"{name}: {day!r} has no year, and was read as in {meant.year}")
+            if not offset and not notes.has("no zone"):
+                notes.add("no zone", f"{name}: its times have no zone, and were read as UTC")
         return meant.isoformat(), offset or "Z"
 
     def _settled_order(self, found: list[re.Match[str]]) -> str:
@@ -122,7 +148,7 @@ class Stamps:
         if settings.given.date_order:
             return settings.given.date_order
         written = datetime.fromtimestamp(self._written, UTC).date()
-        days = {each["day"] for each in found if each.re is not _COUNTED}
+        days = {each["day"] for each in found if each.re is not self._counted}
         meanings = [_meanings(day, self._written) for day in days if _NUMBERS.fullmatch(day)]
         orders = [o for o in ("dmy", "mdy", "ymd") if all(o in each for each in meanings)]
         spark = "ymd" if found and _SPARK.match(found[0].string) else None

@@ -9,6 +9,7 @@ from index.errors import InputError
 from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content
+from index.input.text.repeats import count_of
 
 # The first line break outside quotes tells old Macintosh files from the rest.
 _LONE_RETURN = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
@@ -80,7 +81,7 @@ def line_blocks(
             raise row_too_long(content.name, line, settings)
         if end:
             whole, pending = bytes(memoryview(pending)[:end]), pending[end:]
-            line += whole.count(b"\n")
+            line += count_of("\n", whole)
             yield whole
     if rest := bytes(pending).removesuffix(b"\x1a"):
         yield rest + b"\n"
@@ -100,7 +101,7 @@ def utf8_blocks(
         # ASCII reads the same in older encodings, so the choice waits for the first other byte.
         while block and block.isascii():
             yield block
-            line, block = line + block.count(b"\n"), content.read(size)
+            line, block = line + count_of("\n", block), content.read(size)
         block += content.read(4096)
         encoding = _past_ascii(block, content.name, line, settings, notes, lenient)
     decoder = codecs.getincrementaldecoder(encoding)()
@@ -122,7 +123,7 @@ def utf8_blocks(
             decoder.setstate(state)
             decoder.errors = "backslashreplace"
             continue
-        line += text.count(b"\n")
+        line += count_of("\n", text)
         if text := text.removeprefix(codecs.BOM_UTF8) if first else text:
             yield text
         if not block:

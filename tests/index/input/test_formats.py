@@ -219,6 +219,12 @@ def test_cri(events, notes):
     assert (rows.table.column_names, notes) == (["time", "stream", "message"], [])
 
 
+def test_a_message_whose_parts_never_end_is_refused_at_the_limit(load):
+    limits = InputLimits(block_bytes=1 << 10, row_bytes=1 << 12)
+    with pytest.raises(InputError, match="line 1: this row is longer"):
+        load(f"2025-03-14T13:05:09Z stdout P {'x' * 100}\n" * 100, "0.log", limits=limits)
+
+
 def test_journal(events, notes):
     entry = {"__CURSOR": "s=1;i=2", "PRIORITY": "6", "__REALTIME_TIMESTAMP": f"{SECONDS}000000"}
     rows = events(
@@ -326,6 +332,17 @@ def test_a_line_of_another_kind_is_kept_unless_the_format_was_named(load, notes)
         load(text, format="syslog")
 
 
+def test_an_odd_first_line_does_not_make_a_table_of_lines(load):
+    first = load("starting\n" + "level=info n=1\n" * 9, "app.log").schema
+    known = dict(zip(first.names, first.types, strict=True))
+    assert load("n=2\n", "app.log", known).to_pydict() == {"n": [2]}
+
+
+def test_a_key_twice_in_an_envelope_has_a_note(load, notes):
+    assert load('{"Records": [\n{"a": 1},\n{"a": 2, "a": 3}]}')["a"].to_pylist() == [1, 3]
+    assert "'a' twice" in notes[0]
+
+
 def test_a_later_file_takes_the_format_of_the_table(load):
     known = load("Mar 14 13:05:09 gate sshd[311]: up\n", "syslog").schema
     known = dict(zip(known.names, known.types, strict=True))
@@ -336,6 +353,12 @@ def test_a_later_file_takes_the_format_of_the_table(load):
 def test_a_column_keeps_the_type_that_the_table_has(load):
     text = f"{FLOW_HEADER}2 012345678901 eni-0b - - - - - - - {SECONDS} {SECONDS} - NODATA\n"
     assert load(text, "flow.log", {"start": pa.int64()})["start"].to_pylist() == [SECONDS]
+
+
+@pytest.mark.parametrize("format", [None, "csv", "json"])
+def test_binary_data_is_refused(load, format):
+    with pytest.raises(InputError, match="zero bytes"):
+        load(b"\0\0\0\x18ftypmp42\0\0\0\0isom", "data", format=format)
 
 
 def test_an_export_of_whole_lines_is_a_table(load):

@@ -56,6 +56,8 @@ SPELLINGS = {
     "03-14 13:05:09.250  7  7 D Till: up": "13:05:09.25",
     "I, [2025-03-14T13:05:09.25 #7]  INFO -- : up": "13:05:09.25",
     "web-1  | 2025-03-14T13:05:09Z up since 2020-01-01T00:00:00Z": "13:05:09",
+    "web-1  | Mar 14 13:05:09 up since 2020-01-01T00:00:00Z": "13:05:09",
+    " [till][2025-03-14\t13:05:09] up": "13:05:09",
     "\x1b[2m2025-03-14 \x1b[0m13:05:09 up": "13:05:09",
     "1741957509.250 7 192.0.2.1 TCP_MISS/200": "13:05:09.25",
     "type=LOGIN msg=audit(1741957509.250:7): pid=1": "13:05:09.25",
@@ -123,6 +125,7 @@ def test_the_order_of_day_and_month_is_not_guessed(log, notes):
 def test_a_stack_trace_is_one_event(load, ending):
     text = "\tat the.End(of the last file)\n" + f"{TRACE}\n\n" * 20
     rows = load(text.replace("\n", ending), "app.log").to_pydict()
+    assert list(rows) == ["time", "line"]
     assert rows["line"] == ["\tat the.End(of the last file)", *[TRACE] * 20]
     assert rows["time"] == [None, *[datetime(2025, 3, 14, 9, 5, 7, 120_000, UTC)] * 20]
 
