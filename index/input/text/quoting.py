@@ -184,7 +184,8 @@ class Cutter:
             if not end or grammar.unclosed.match(data, at):
                 break
             fields = grammar.loose_field.findall(data[at:end])
-            if any(loose.count(grammar.quote) % 2 for _, loose in fields):
+            escapes = grammar.escape and grammar.escape in data[at:end]
+            if escapes or any(loose.count(grammar.quote) % 2 for _, loose in fields):
                 parts.append(self._bad_quote(line))
             else:
                 parts.append(grammar.loose_field.sub(self._requoted, data[at:end]))

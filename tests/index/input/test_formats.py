@@ -2,8 +2,10 @@
 
 import json
 import os
+import uuid
 from datetime import UTC, datetime
 
+import boto3
 import pyarrow as pa
 import pytest
 
@@ -363,3 +365,16 @@ def test_binary_data_is_refused(load, format):
 
 def test_an_export_of_whole_lines_is_a_table(load):
     assert load("message\n" + f"{ACCESS}\n" * 9).column_names == ["message"]
+
+
+def test_syslog_in_a_bucket_takes_its_year_from_the_object(s3_url):
+    def backdate(parsed, **_):
+        for each in parsed.get("Contents", ()):
+            each["LastModified"] = datetime(2019, 1, 2, tzinfo=UTC)
+
+    client, bucket = boto3.client("s3"), f"logs-{uuid.uuid4().hex[:8]}"
+    client.create_bucket(Bucket=bucket)
+    client.put_object(Bucket=bucket, Key="messages", Body=b"Dec 31 23:59:59 gate sshd[3]: bye\n")
+    client.meta.events.register("after-call.s3.ListObjectsV2", backdate)
+    rows = joined(read(Files(f"s3://{bucket}/", client=client)))
+    assert rows["time"][0].as_py().year == 2018

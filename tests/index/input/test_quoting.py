@@ -43,6 +43,16 @@ def test_a_stray_quote_never_joins_whole_rows(load, notes, mark, first):
     assert "line 3" in notes[0]
 
 
+def test_a_quote_that_an_escape_leaves_open_is_refused(load):
+    with pytest.raises(InputError, match="line 2: a quote opens"):
+        load('n,q\n1,"c:\\dir\\"\n2,"x"\n', escape="\\")
+
+
+@pytest.mark.parametrize("options", [{"quote": "'"}, {"quote": "none"}, {"escape": "\\"}])
+def test_a_space_after_each_delimiter_is_dropped_in_any_style(load, options):
+    assert load("n, q\n1, x\n", **options)["q"].to_pylist() == ["x"]
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_a_stray_quote_far_into_a_file(load):
     stray = '1\t"big\n2\tx\n3\t5"\n'
