@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from index.errors import InputError
-from index.input.options import FORMATS, Options, spell_type
+from index.input.options import Options, spell_type
 from index.input.origins.listing import Listing, is_pipe, list_entries
 from index.values.parsing.formats import is_format
 
@@ -29,9 +29,8 @@ class Files:
     Args:
         paths: One or several files, folders, globs, `s3://` URLs or open file objects. "-" is
             standard input.
-        format: "csv", "tsv", "json", "jsonl" or "parquet"; or, for logs, "lines", "combined",
-            "syslog", "logfmt", "w3c", "zeek", "cri", "journal", "otlp", "alb", "s3-access",
-            "vpc-flow", "cloudfront", "cloudwatch" or "azure".
+        format: "csv", "tsv", "json", "jsonl" or "parquet", or a log format such as "combined",
+            "syslog" or "lines".
         types: A type name or an Arrow type for each column that is not to be inferred.
         null: One or several spellings of null, which then hold in text columns too.
         delimiter: The character between fields.
@@ -46,7 +45,8 @@ class Files:
         escape: The character that makes a following quote or delimiter plain text, or "none".
         filename: The name of a column to add, which holds each row's file.
         skip_bad_rows: Leave out the rows that cannot be read, and say so in a note.
-        new_only: Leave out the files that earlier `new_only` loads of the table took.
+        new_only: Load only what the table does not have yet: new files, and the new lines of
+            those that have grown. A file that fails is left out, and the others land.
         client: A boto3 S3 client for the `s3://` paths.
     """
 
@@ -120,7 +120,9 @@ def check_options(files: Files) -> Options:
     if files.filename is not None and not (isinstance(files.filename, str) and files.filename):
         raise InputError(f"--filename takes the name of a column, not {files.filename!r}")
     return Options(
-        format="pattern" if files.pattern is not None else files.format and FORMATS[files.format],
+        format="pattern"
+        if files.pattern is not None
+        else files.format and _formats()[files.format],
         pattern=None if files.pattern is None else _checked_pattern(files),
         types={str(name): spell_type(kind) for name, kind in (files.types or {}).items()},
         time_format={str(name): format for name, format in (files.time_format or {}).items()},
@@ -137,9 +139,15 @@ def check_options(files: Files) -> Options:
     )
 
 
+def _formats() -> Mapping[str, str]:
+    from index.input.formats import NAMES  # A command that only queries needs no reader.
+
+    return NAMES
+
+
 def _check_choices(files: Files) -> None:
     for flag, value, choices in (
-        ("--format", files.format, tuple(FORMATS)),
+        ("--format", files.format, tuple(_formats()) if files.format is not None else ()),
         ("--date-order", files.date_order, ("dmy", "mdy", "ymd")),
         ("--decimal", files.decimal, (".", ",")),
     ):

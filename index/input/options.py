@@ -10,15 +10,6 @@ import pyarrow as pa
 from index.input.columns import ByName
 from index.values import parse_type
 
-# Each name that `--format` takes, and the reader that it selects.
-_LOGS = (
-    *("lines", "combined", "syslog", "logfmt", "w3c", "zeek", "cri", "journal", "otlp"),
-    *("alb", "s3-access", "vpc-flow", "cloudfront", "cloudwatch", "azure"),
-)
-FORMATS = {"csv": "csv", "tsv": "tsv", "json": "json", "jsonl": "json", "ndjson": "json"} | {
-    name: name for name in ("parquet", *_LOGS)
-}
-
 Known = Mapping[str, pa.DataType]
 FormerTypes = Mapping[str, Sequence[pa.DataType]]  # Of the columns that `set_type` has changed.
 
@@ -41,7 +32,7 @@ class InputLimits:
 class Options(msgspec.Struct, frozen=True, omit_defaults=True):
     """The options of `Files` that a table remembers. They are stored under these names."""
 
-    format: str | None = None  # One of the readers in FORMATS, or "pattern".
+    format: str | None = None  # A name in the catalog of formats, or "parquet".
     pattern: str | None = None
     named_as: str | None = None  # The format that the file's name showed when `format` was given.
     types: dict[str, Any] = {}  # See `spell_type`.

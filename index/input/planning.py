@@ -1,9 +1,11 @@
 """Plans a load of files: surveys them, decides the types, and cuts the work into pieces."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+import numpy as np
 import pyarrow as pa
 
 from index.errors import InputError
@@ -32,6 +34,8 @@ class Findings:
     parts: list[Survey | Groups] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
     kept: dict[int, list[Cells]] = field(default_factory=dict)  # By the position of the part.
+    # For each part: the real name of each document's file, and the document's number of rows.
+    counts: list[list[tuple[str, int]]] = field(default_factory=list)
 
 
 def bundles(entries: Iterable[InputFile], limits: InputLimits) -> Iterator[list[InputFile]]:
@@ -91,9 +95,11 @@ class _Surveyor:
         self._room -= len(document.entry.data or b"")
         kept = document if self._room >= 0 else _without_copy(document)
         self._findings.parts += [replace(part, document=kept) for part in parts]
+        self._findings.counts += [[(document.entry.ref.name, part.rows)] for part in parts]
 
     def _text(self, format: str, contents: Iterable[Content]) -> None:
         survey, parsed, found = Survey(format), [], self._findings
+        rows = Counter[int]()
 
         def listed() -> Iterator[Content]:
             for content in contents:
@@ -102,6 +108,7 @@ class _Surveyor:
 
         for cells in read_cells(listed(), format, self._settings, found.notes):
             survey.observe(cells, self._settings)
+            rows.update(_rows_by_document(cells))
             if self._report and self._current:
                 self._report(self._bytes_before + self._current.position())
             self._room -= sum(column.nbytes for column in cells.columns.values())
@@ -111,6 +118,14 @@ class _Surveyor:
         if self._room >= 0:
             found.kept[len(found.parts)] = parsed
         found.parts.append(survey)
+        found.counts.append([(d.entry.ref.name, rows[at]) for at, d in enumerate(survey.documents)])
+
+
+def _rows_by_document(cells: Cells) -> dict[int, int]:
+    if cells.origins is None:
+        return {0: cells.rows}
+    origins, rows = np.unique(cells.origins, return_counts=True)
+    return dict(zip(origins.tolist(), rows.tolist(), strict=True))
 
 
 def _without_copy(document: Document) -> Document:

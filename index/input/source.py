@@ -5,7 +5,7 @@ The readers are imported where they are used, since a command that only queries 
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from index.errors import InputError
 from index.input.columns import ByName, check_width
-from index.input.files import Files, check_options, find_entries
+from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
 from index.input.notes import Notes, note, note_json_columns
 from index.input.options import FormerTypes, InputLimits, Known, Options, Settings, merged
 from index.input.origins.fetching import spooled
-from index.input.origins.listing import FileRef, InputFile, Listing
+from index.input.origins.listing import InputFile, Listing
 from index.input.origins.names import named_format
 from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
@@ -48,31 +48,43 @@ class Source:
     former_types: FormerTypes = field(default_factory=dict)
     named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
     stored_texts: Callable[[str], pa.Array] | None = None  # Gives some values of a text column.
-    _copies: Sequence[InputFile] = ()  # All the entries, with a copy in place of each pipe.
+    quiet: bool = False  # It writes no notes.
+    # Once the files have been surveyed: the real name of each, in order, with its number of rows.
+    counts: list[tuple[str, int]] = field(default_factory=list)
 
     @property
-    def files(self) -> Sequence[FileRef]:
+    def entries(self) -> Sequence[InputFile]:
+        return self._entries or ()
+
+    @property
+    def files(self) -> list[InputFile]:
         """The files, as they were when they were listed. Pipes are not among them."""
-        return [entry.ref for entry in self._entries or () if entry.stream is None]
+        return [entry for entry in self.entries if entry.is_file]
 
     @property
     def repeatable(self) -> bool:
         """Whether the data can be read a second time."""
         if self._entries is None:
             return isinstance(self._data, pa.Schema) or is_repeatable(self._data)
-        return all(entry.stream is None for entry in self._copies or self._entries)
+        return all(entry.stream is None for entry in self._entries)
 
     @contextmanager
     def with_pipes_copied(self) -> Iterator["Source"]:
         """The same load, which can read its pipes and file objects again until the block ends."""
         with ExitStack() as cleanup:
-            entries = () if self.repeatable else self._entries or ()
-            yield replace(self, _copies=[spooled(each, self._limits, cleanup) for each in entries])
+            copies = [spooled(entry, self._limits, cleanup) for entry in self.entries]
+            yield self if self._entries is None else replace(self, _entries=copies)
 
-    def only(self, files: Iterable[FileRef]) -> "Source":
-        """The same load, of just these of its files."""
-        names = {file.name for file in files}
-        return replace(self, _entries=[e for e in self._entries or () if e.ref.name in names])
+    def only(self, entries: Sequence[InputFile]) -> "Source":
+        """The same load, of just these entries."""
+        return replace(self, _entries=entries, counts=[])
+
+    def listed_again(self) -> "Source":
+        """The same load, of the files as they are now. A load with a pipe stays as it is."""
+        if not isinstance(self._data, Files) or is_piped(self._data):
+            return self
+        listing = find_entries(self._data)
+        return replace(self, _entries=listing.entries, listing=listing)
 
     def batches(self, known: Known, progress: Progress | None = None) -> Iterator[pa.RecordBatch]:
         """Stream the rows. Each batch may hold any of the columns.
@@ -80,12 +92,12 @@ class Source:
         Untyped values take their column's type in `known` if that loses nothing. `progress` is
         called with the fraction done.
         """
-        settings, report = self._settings(known), progress or (lambda fraction: None)
+        settings, report = self.settings(known), progress or (lambda fraction: None)
         if self._entries is None:
             yield from self._from_memory(settings, report)
         else:
-            with nullcontext(self) if self._copies else self.with_pipes_copied() as own:
-                yield from self._from_files(list(own._copies or self._entries), settings, report)
+            with self.with_pipes_copied() as own:
+                yield from self._from_files(list(own.entries), settings, report)
         report(1.0)
 
     def pieces(self, known: Known, map: Callable[..., Iterable[Any]]) -> list[Piece]:
@@ -100,11 +112,11 @@ class Source:
             )
         from index.input.planning import bundles, survey_files
 
-        settings = self._settings(known)
+        settings = self.settings(known)
         work = list(bundles(self._entries, self._limits))
         return self._planned(map(partial(survey_files, settings), work), settings)
 
-    def _settings(self, known: Known) -> Settings:
+    def settings(self, known: Known) -> Settings:
         skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
         options = self._given, self._earlier
         return Settings(*options, known, self._limits, skip, strict, former, self.named)
@@ -112,11 +124,14 @@ class Source:
     def _planned(self, findings: Iterable[Any], settings: Settings) -> list[Piece]:
         from index.input.planning import plan
 
-        notes = Notes()
+        notes, findings = Notes(), list(findings)
         for name, reason in self.listing.passed_over:
             notes.add(reason, f"{name} was passed over, since {reason}")
         pieces = plan(findings, settings, notes)
-        notes.write()
+        counts = zip(pieces, (each for found in findings for each in found.counts), strict=True)
+        self.counts[:] = [each for piece, own in counts if piece.rows for each in own]
+        if not self.quiet:
+            notes.write()
         return pieces
 
     def _from_memory(self, settings: Settings, report: Progress) -> Iterator[pa.RecordBatch]:
@@ -179,7 +194,7 @@ def prepare(
         return Source(dict(remembered), earlier, limits, data)
     given = check_options(data)
     listing = find_entries(data)
-    entries = [entry for entry in listing.entries if entry.ref.size or not data.new_only]
+    entries = listing.entries
     for problem in listing.unmatched:
         note(problem)
     if given.format:
@@ -188,7 +203,7 @@ def prepare(
         given = msgspec.structs.replace(given, named_as=named)
     options, skip = merged(remembered, given), bool(data.skip_bad_rows)
     return Source(
-        options, earlier, limits, None, entries, given, listing, skip, data.new_only, strict
+        options, earlier, limits, data, entries, given, listing, skip, data.new_only, strict
     )
 
 

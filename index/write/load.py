@@ -12,21 +12,18 @@ from index import input as inputs
 from index.errors import InputError
 from index.format.manifest import Manifest
 from index.format.version import NOT_CREATED, TableVersion
-from index.input import note
 from index.query.matcher import MatcherFor
 from index.upkeep import flush as upkeep
 from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
 from index.write.commit import Outcome, commit
+from index.write.feeds.landing import FilesFailedError, land_files
+from index.write.feeds.loaded import Loaded
+from index.write.feeds.records import FilesTakenError
+from index.write.feeds.selection import Selector
 from index.write.names import note_returning_columns
-from index.write.receipts import (
-    FilesTakenError,
-    Loaded,
-    new_files,
-    receipt_of,
-    receipt_version,
-)
+from index.write.receipts import receipt_of, receipt_version
 from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
 from index.write.schema_merge import ColumnsChangedError
@@ -72,7 +69,11 @@ def source_for(manifest: Manifest, data: object) -> inputs.Source:
 
 def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
     """Load data, and then do the upkeep that is due."""
-    landed = land(version, request, guessed)
+    try:
+        landed = land(version, request, guessed)
+    except FilesFailedError as error:
+        upkeep.after(error.landed.version, error.landed.edit)
+        raise
     return landed._replace(version=upkeep.after(landed.version, landed.edit))
 
 
@@ -126,36 +127,42 @@ def land(version: TableVersion, request: Load, guessed: bool = False) -> Outcome
 
 def _land(version: TableVersion, request: Load, source: inputs.Source, guessed: bool) -> Outcome:
     """Stage and commit, and do so again for as long as other commits make the rows unusable."""
-    first_try = True
     while True:
-        if source.new_only:
-            listed = len(source.files)
-            source = source.only(new_files(version, source.files, notes=first_try))
-            if request.replaces is not None and 0 < len(source.files) < listed:
-                note(
-                    f"{listed - len(source.files):,} of the files were loaded before and are left "
-                    "out. Their rows are deleted too, if they match the filter to replace"
-                )
-            if not source.files and version.streams.id != NOT_CREATED:
-                return Outcome(version, version.meta.seqno, None)
-        rows = _staged(version, request, source)
         try:
+            if source.files or source.new_only:
+                return _land_files(version, request, source)
+            rows = _staged(version, request, source)
             return _commit(version, request, source, rows, guessed)
-        except FilesTakenError:
-            _log.info("another load of %r took some of the same files first", version.name)
-        except ColumnsChangedError as error:
+        except (ColumnsChangedError, FilesTakenError) as error:
             _log.info("a load of %r begins again: %s", version.name, error)
-        version, first_try = version.at(version.handle.last_seen()), False
+        version = version.at(version.handle.last_seen())
         if not source.repeatable:
             source = source_for(version.manifest, rereading.batches_of(version, rows))
-        source = replace(source, former_types=version.manifest.former_types)
+        source = replace(source.listed_again(), former_types=version.manifest.former_types)
+
+
+def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> Outcome:
+    def commit_rows(source: inputs.Source, rows: NewRows, loaded: Loaded, whole: bool) -> Outcome:
+        # A load that is repeated with its key must try the files again that failed.
+        own = request if whole else replace(request, idempotency_key=None)
+        return _commit(version, own, source, rows, False, loaded)
+
+    on_workers = None if request.executor is None else parallel.executor_of(request.executor).map
+    selector = Selector(version, source, request.replaces is not None, on_workers)
+    stage = partial(_staged, version, request)
+    return land_files(selector, request.on_conflict == "error", stage, commit_rows)
 
 
 def _commit(
-    version: TableVersion, request: Load, source: inputs.Source, rows: NewRows, guessed: bool
+    version: TableVersion,
+    request: Load,
+    source: inputs.Source,
+    rows: NewRows,
+    guessed: bool,
+    loaded: Loaded | None = None,
 ) -> Outcome:
     check_repeats(rows, request.on_conflict)
-    files, replaces = source.files, request.replaces
+    replaces = request.replaces
     if replaces is not None and version.streams.id == NOT_CREATED:
         # A new table has no rows to replace, but a filter that the next load would refuse is bad.
         replaces(version.under(rows.draft))
@@ -164,14 +171,15 @@ def _commit(
         _action(version, request),
         rows,
         request.on_conflict,
-        replaces,
+        replaces or (loaded.grown_rows if loaded else None),
         receipt_of(request.idempotency_key),
-        Loaded(files, source.new_only, version.handle.now()) if files else None,
+        loaded,
         source.options,
         request.detail,
         guard=partial(_check_unaltered, version) if guessed else None,
     )
-    outcome = commit(version.at(version.handle.last_seen()), change.prepare)
+    prepare = partial(loaded.with_row_ids, change.prepare, rows) if loaded else change.prepare
+    outcome = commit(version.at(version.handle.last_seen()), prepare)
     if outcome.edit is not None and rows.draft is not rows.base:
         inputs.note_json_columns(rows.base.types, rows.draft.types)
         note_returning_columns(rows.base, rows.draft.by_name)

@@ -56,10 +56,7 @@ def stage_files(
     progress: Callable[[float], None] | None,
 ) -> Staged:
     """Stage all the files, with ids that follow their order, and bring `draft` up to date."""
-    if hasattr(executor, "get_executor"):  # A Dask client, in place of its executor.
-        executor = executor.get_executor(pure=False)
-    if not isinstance(executor, Executor):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    executor = executor_of(executor)
     pieces = source.pieces(version.manifest.types, executor.map)
     total, creating = sum(piece.rows for piece in pieces), version.streams.id == NOT_CREATED
     first = reserve(version, total) if total and not creating else 0
@@ -89,6 +86,14 @@ def stage_files(
     draft.manifest = manifest
     draft.settle_requests()
     return staged
+
+
+def executor_of(given: Any) -> Executor:
+    if hasattr(given, "get_executor"):  # A Dask client, in place of its executor.
+        given = given.get_executor(pure=False)
+    if not isinstance(given, Executor):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {given!r}")
+    return given
 
 
 def _groups(pieces: Sequence[inputs.Piece], total: int) -> Iterator[Sequence[inputs.Piece]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 from msgspec.structs import replace
 
-from index.errors import QueryError
+from index.errors import InputError, QueryError
 from index.format.history import Commit, read_history, time_of
 from index.format.streams import Streams, tables_in
 from index.format.version import TableVersion
@@ -46,7 +46,7 @@ class LoadReport:
     Attributes:
         version: Its commit. For a repeat, that of the first load, and otherwise the newest version.
         outcome: `committed`; `repeated` if its idempotency key had been used; or `unchanged` if
-            it had no new file or row. The last two commit nothing.
+            it had no new file or row. The last two change no row, and add nothing to the history.
         added: How many rows it added.
         deleted: How many rows it deleted.
     """
@@ -75,15 +75,18 @@ def load_and_report(
 def preview_load(version: TableVersion, data: object, rows: int) -> pa.Table:
     from index import input as inputs
     from index.values import NeedsText
+    from index.write.feeds.selection import Selector
     from index.write.load import source_for
     from index.write.names import note_returning_columns
-    from index.write.receipts import new_files
     from index.write.schema import Draft
 
     rows = whole_number("rows", rows, 0, None, QueryError)
     source = source_for(version.manifest, data)
     if source.new_only:
-        source = source.only(new_files(version, source.files))
+        selector = Selector(version, source, replacing=False)
+        source = source.only(selector.select().entries)
+        if selector.files.failures:
+            raise InputError("\n".join(selector.files.failures))
     try:
         first = inputs.preview(source, {}, version.manifest.types, rows)
     except NeedsText as error:

@@ -1,6 +1,5 @@
 """Loads of files that differ from the earlier ones, and the questions asked afterwards."""
 
-import gzip
 import json
 import re
 import shlex
@@ -68,19 +67,6 @@ def test_a_banner_above_json_lines_is_no_header(run):
     assert "out, line 1: " in run("load", "s", "t", "out", code=1).err
     run("load", "s", "t", "out", "--skip-bad-rows")
     assert ids(run, "n = 1") == [2]
-
-
-def test_both_ways_to_load_a_rotating_log_give_each_row_once(run):
-    for day in (1, 2, 3):
-        write_rows("app.log", {"id": 2 * day})
-        run("load", "s", "keyed", "app.log*", "--key", "id", "--on-conflict", "ignore")
-        write_rows("app.log", {"id": 2 * day}, {"id": 2 * day + 1})
-        Path(f"app.log-2025030{day}.gz").write_bytes(gzip.compress(Path("app.log").read_bytes()))
-        Path("app.log").unlink()
-        run("load", "s", "keyed", "app.log*", "--key", "id", "--on-conflict", "ignore")
-        assert run("load", "s", "t", "app.log-*.gz", "--new-only").err == ""
-    assert ids(run, "TRUE") == [2, 3, 4, 5, 6, 7]
-    assert run("count", "s", "keyed").out == "6\n"
 
 
 @pytest.fixture

@@ -172,23 +172,11 @@ def test_new_only_takes_each_file_once(run):
     assert run(*load).out == "t: nothing new to load (version 1)\n"
     Path("in/a.csv").write_text(EVENTS + "9,di,login,1\n")
     Path("in/b.csv").write_text("id\n7\n")
-    assert run(*load, "--dry-run", "--json").json["rows"] == [{"id": 7}]
-    result = run(*load)
-    assert result.out == "t: added 1 row (version 2)\n"
-    assert result.err.startswith("note: ")
-    assert "a.csv has changed" in result.err
+    assert [row["id"] for row in run(*load, "--dry-run", "--json").json["rows"]] == [9, 7]
+    assert run(*load)[1:] == ("t: added 2 rows (version 2)\n", "")
     assert (
         "alter STORE t --add-search user --drop-search type" in run(*load[:-1], "user", code=1).err
     )
-
-
-def test_replacing_rows_of_files_that_are_left_out_has_a_note(run):
-    Path("in").mkdir()
-    Path("in/a.csv").write_text("id\n1\n")
-    load = ("load", "s", "t", "in", "--new-only")
-    run(*load)
-    Path("in/b.csv").write_text("id\n2\n")
-    assert "1 of the files were loaded before" in run(*load, "--replace-where", "id = 1").err
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -211,8 +199,8 @@ def test_a_source_on_s3_is_listed_once_when_the_store_exists(
 ):
     bucket, prefix = s3_url.removeprefix("s3://").split("/", 1)
     moto.client().put_object(Bucket=bucket, Key=f"{prefix}/logs/a.csv", Body=EVENTS.encode())
-    listings, real = [], Bucket.list
-    monkeypatch.setattr(Bucket, "list", lambda *a, **k: listings.append(a) or real(*a, **k))
+    listings, real = [], Bucket.objects
+    monkeypatch.setattr(Bucket, "objects", lambda *a, **k: listings.append(a) or real(*a, **k))
     for loads, said in enumerate(("added 4 rows", "nothing new"), 1):
         assert said in run("load", "s", "logs", f"{s3_url}/logs/", "--new-only").out
         assert len(listings) == loads

@@ -170,11 +170,9 @@ def test_the_name_of_each_row_s_file(place):
 
 
 def test_new_only_lists_each_file_once_and_may_find_none(place):
-    root = place({"a.csv": b"n\n1\n", "b.csv": b"n\n2\n", "empty.csv": b""})
+    root = place({"a.csv": b"n\n1\n", "b.csv": b"n\n2\n"})
     source = prepare(Files([root, f"{root}/a.csv"], new_only=True), {})
-    assert [(file.name, file.size) for file in source.files] == [
-        (f"{root}/{n}.csv", 4) for n in "ab"
-    ]
+    assert [file.ref[:2] for file in source.files] == [(f"{root}/{n}.csv", 4) for n in "ab"]
     assert joined(source.only(source.files[1:]).batches({}))["n"].to_pylist() == [2]
     assert list(source.only([]).batches({})) == source.only([]).pieces({}, map) == []
     assert prepare(Files(f"{root}/*.json", new_only=True), {}).files == []
@@ -186,9 +184,9 @@ def test_a_file_has_one_name_however_it_is_reached(write, tmp_path, monkeypatch)
     os.symlink(path, "link.csv")
     os.symlink(".", "loop")
     (before,) = prepare(Files(["data.csv", "link.csv", "."], new_only=True), {}).files
-    assert before.name == os.path.realpath(path)
+    assert before.ref.name == os.path.realpath(path)
     os.utime(path, (0, 0))
-    assert prepare(path, {}).files[0].stamp != before.stamp
+    assert prepare(path, {}).files[0].ref.stamp != before.ref.stamp
 
 
 def test_file_objects():

@@ -44,10 +44,6 @@ def test_each_file_lands_once(db, write, tmp_path, where, caplog):
     version = t.append(new, **where)
     assert t.history(1)[0].files == [str(second)]
     assert (t.append(new, **where), t.version, caplog.text) == (version, version, "")
-    write("1.jsonl", [{"n": 1}, {"n": 11}])
-    assert (t.append(new, **where), column(t, "n")) == (version, [1, 2])
-    assert "1.jsonl has changed" in caplog.text
-    assert "on_conflict='ignore' in place of new_only" in caplog.text
     t.restore(version - 1)
     t.append(new, **where)
     assert column(t, "n") == [1, 2]

@@ -1,0 +1,120 @@
+"""The files of one load: reading those that have changed, and leaving out those that fail."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from index.errors import InputError
+from index.input import InputFile, Source, note
+from index.input.fingerprints import Fingerprint, Marks, fingerprints, has_moved
+from index.input.options import Settings
+from index.input.origins.listing import names_beside
+from index.input.origins.names import stem_of
+from index.input.planning import bundles
+from index.write.feeds.identity import File
+from index.write.feeds.records import FileRecord, as_listed, described, name_hash
+from persist import NotFoundError
+
+Map = Callable[..., Iterable[Any]]
+
+
+class Examined:
+    """Each dict is by the files' real names.
+
+    A load that is `partial` goes on without the files that fail. Any other raises the first error.
+    """
+
+    def __init__(
+        self, source: Source, settings: Settings, partial: bool, on_workers: Map | None
+    ) -> None:
+        self.settings, self.partial = settings, partial
+        self.entries = {entry.ref.name: entry for entry in source.files}
+        self.listed = {name: as_listed(entry) for name, entry in self.entries.items()}
+        self.found: dict[str, Fingerprint] = {}
+        self.files: dict[str, File] = {}
+        self.left_out: set[str] = set()
+        self.failures = list(source.listing.failures)
+        self._feed, self._map = source.new_only, on_workers
+        self._beside: dict[bytes, set[bytes]] = {}
+        if self.failures and not partial:
+            raise InputError(self.failures[0])
+
+    def read(self, names: Iterable[str], marks: Marks) -> None:
+        entries = [self.entries[name] for name in dict.fromkeys(names) if name not in self.found]
+        read, limits = partial(fingerprints, self.settings, marks, self._feed), self.settings.limits
+        results: Iterable[Fingerprint | Exception]
+        if self._map:
+            results = chain.from_iterable(self._map(partial(read, 0), [*bundles(entries, limits)]))
+        else:
+            results = read(limits.keep_bytes, entries)
+        for entry, found in zip(entries, results, strict=True):
+            if isinstance(found, Exception):
+                self.leave_out(entry.ref.name, found)
+            else:
+                self.found[entry.ref.name] = found
+                self.files[entry.ref.name] = self._file(entry, found)
+
+    def leave_out(self, name: str, error: Exception) -> None:
+        shown = self.entries[name].name
+        if isinstance(error, NotFoundError) or self._has_moved(name):
+            if not self.partial:
+                raise InputError(f"{shown} was moved or removed during the load") from error
+            note(f"{shown} was moved or removed after the listing, and is left out")
+            self.files.pop(name, None)
+        elif self.partial:
+            self.failures.append(str(error) if shown in str(error) else f"{shown}: {error}")
+        else:
+            raise error
+        self.left_out.add(name)
+
+    def leave_out_moved(self) -> bool:
+        """Say whether a name has lost its file, so that another may have been read in its place."""
+        moved = [name for name in self.files if name not in self.left_out and self._has_moved(name)]
+        for name in moved:
+            self.leave_out(name, NotFoundError())
+        return bool(moved)
+
+    def is_listed(self, record: FileRecord) -> bool:
+        name = self._names.get(record.name)
+        return name is not None and self.entries[name].ref.size > 0
+
+    def is_there(self, record: FileRecord) -> bool | None:
+        """Whether a record's name still holds its file. None if that cannot be found out."""
+        if (name := self._names.get(record.name)) is None:
+            if (neighbour := self._neighbours.get(record.folder)) is None:
+                return None
+            if record.folder not in self._beside:
+                self._beside[record.folder] = set(map(name_hash, names_beside(neighbour)))
+            return record.name in self._beside[record.folder]
+        if name in self.files:
+            return self.files[name].share_of(record) is not None
+        if self._has_moved(name):
+            return False
+        # One that cannot be read may be the same file, grown.
+        return name in self.left_out or self.listed[name].stamp == record.stamp
+
+    @cached_property
+    def _names(self) -> dict[bytes, str]:
+        return {record.name: name for name, record in self.listed.items()}
+
+    @cached_property
+    def _neighbours(self) -> dict[bytes, InputFile]:
+        return {record.folder: self.entries[name] for name, record in self.listed.items()}
+
+    def _has_moved(self, name: str) -> bool:
+        return has_moved(self.entries[name], self.found.get(name), self.settings.limits)
+
+    def _file(self, entry: InputFile, found: Fingerprint) -> File:
+        name = entry.ref.name
+        record = replace(
+            described(self.listed[name], name),
+            inode=None if entry.bucket else entry.inode,
+            length=found.length,
+            digest=found.digests[found.length],
+            opening=found.opening,
+        )
+        live_name = name_hash(stem_of(name))
+        return File(record, found.size, found.digests, found.kind, live_name, entry.dated)
