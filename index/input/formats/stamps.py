@@ -15,21 +15,27 @@ COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 _REACH = 100  # A time that starts later than this is part of the message.
 _YEAR, _MONTH = r"(?:19|20)\d\d", r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-3])(?P<mark>{})(?P<minute>[0-5]{short}\d)"
-    r"(?:(?P=mark)(?P<second>[0-5]{short}\d)(?P<fraction>[.,]\d+|:\d{{1,3}})?){optional}(?!\d)"
-    r"(?: ?(?P<half>[AP]M)\b)?"
-    r"(?P<zone>Z\b|(?: ?(?:UTC|GMT)?[+-](?:0\d|1[0-4])(?::?(?:00|30|45))?\b)| [A-Z]{{3,4}}\b)?"
+_ISO_DAY, _OFFSET = rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?", r"[+-](?:0\d|1[0-4])"
+# After a space, " -12" is more often a number than a zone, unless PostgreSQL's process id follows.
+_ZONE = (
+    rf"Z\b|(?: ?(?:UTC|GMT)?{_OFFSET}:?(?:00|30|45)| ?(?:UTC|GMT)[+-]\d\d?|{_OFFSET})\b"
+    rf"| {_OFFSET}(?= \[)| [A-Z]{{3,4}}\b"
 )
 
 
-def _spelling(day: str, gap: str, mark: str = ":", seconds: bool = True) -> str:
-    clock = _CLOCK.format(mark, short="?" * bool(mark), optional="" if seconds else "?")
-    return rf"(?P<day>{day})(?:{gap}){clock}"
+def _spelling(day: str, gap: str, mark: str = ":", needs_seconds: bool = True) -> str:
+    """A pattern for a day, what follows it, and a time of day with `mark` between its parts."""
+    sixty = r"[0-5]?\d" if mark else r"[0-5]\d"
+    seconds = rf"(?:{mark}(?P<second>{sixty})(?P<fraction>[.,]\d+|:\d{{1,3}})?)"
+    return (
+        rf"(?P<day>{day})(?:{gap})(?P<hour>[01]?\d|2[0-3]){mark}(?P<minute>{sixty})"
+        rf"{seconds}{'' if needs_seconds else '?'}(?!\d)(?: ?(?P<half>[AP]M)\b)?(?P<zone>{_ZONE})?"
+    )
 
 
 _SPELLINGS = [
-    _spelling(rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?", r"[T_\t-]|,? +| - ", "[:.]", seconds=False),
+    _spelling(_ISO_DAY, r"[T_\t-]|,? +| - ", needs_seconds=False),
+    _spelling(_ISO_DAY, "[T_ -]", r"\."),
     _spelling(rf"\d\d?[-/ ]{_MONTH}[-/ ]{_YEAR}|{_YEAR}[-/ ]{_MONTH}[-/ ]\d\d?", "[: ]"),
     _spelling(rf"{_MONTH} +\d\d?(?:,? {_YEAR})?", ",? +") + rf"(?: (?P<year>{_YEAR})\b(?![-/.]))?",
     _spelling(rf"{_YEAR}[01]\d[0-3]\d", "[-T _]"),

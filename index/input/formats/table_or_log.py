@@ -25,7 +25,6 @@ _LOGGED = re.compile(
     r"\d\d:\d\d:\d\d|\d[T ]\d\d:\d\d|\b\d{1,3}(\.\d{1,3}){3}\b|\w=\S|^\[ *\d+\.\d+\]"
     rf"|^\[?{LEVEL}[] :]"
 )
-_LEVEL = re.compile(rf"(?i)\W*{LEVEL}")
 # Many loggers put a comma before the milliseconds, where it is no delimiter.
 _MILLISECONDS = re.compile(r"[^,;\t\"]*\d\d:\d\d:\d\d,\d{3}(?![\d,.])")
 _NAME = re.compile(r'"?[^\W\d][\w.-]{0,63}"?')
@@ -79,15 +78,17 @@ def is_table(sample: Sample, notes: Notes, after_logs: bool) -> bool:
 
 def _is_logged(rows: list[Row], header: str, delimiter: str, named_log: bool) -> bool:
     """Whether the first of these rows is a line like the others, which loggers have written."""
-    first, body = rows[0].cells, rows[1:20]
+    first, body, timed = rows[0].cells, rows[1:20], has_time(header)
+    # In lower case, a level may as well be the name of a column.
+    is_level = re.compile(rf"\W*{LEVEL}", re.IGNORECASE if timed else re.NOFLAG).match
     for at, cell in enumerate(first):
         below = [row.cells[at] for row in body if at < len(row.cells)]
-        if _LEVEL.match(cell) and 2 * sum(map(bool, map(_LEVEL.match, below))) > len(below):
+        if is_level(cell) and 2 * sum(map(bool, map(is_level, below))) > len(below):
             return True
     if not named_log and delimiter not in ";|":
         # A table without a header has its times in cells of their own.
         return any(has_time(cell) and read_time(cell) is None for cell in first)
-    return has_time(header) or repeated_name(rows) is not None
+    return timed or repeated_name(rows) is not None
 
 
 def _heads_typed_values(names: list[str], body: list[Row]) -> bool:

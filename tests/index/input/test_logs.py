@@ -36,6 +36,8 @@ SPELLINGS = {
     "2025-03-14T14:05:09.123456789+01:00 up": "13:05:09.123456789",
     "2025-03-14 06:05:09.25 PDT [7] LOG: up": "13:05:09.25",
     "2025-03-14 13:05:09 -1234 items left": "13:05:09",
+    "2025-03-14 13:05:09 -12 degrees": "13:05:09",
+    "2025-03-14 10:05:09 -03 [7] LOG: up": "13:05:09",
     "2025-03-14 13:05 up": "13:05",
     "2025/03/14 13:05:09 [error] 7#7: down": "13:05:09",
     "2025-03-14-13.05.09.250000 up": "13:05:09.25",
@@ -100,6 +102,7 @@ def test_a_line_gets_its_time(log, line, clock):
         "order 1741957509 was sent\n" * 3,
         "2025-02-30 is no day\n",
         "13:05:09 up\n",
+        "2025-03-14 12.50 paid\n",
         "Notes\nWe met at 2025-03-14 13:05:09.\nIt rained.\nWe left.\n",
     ],
 )
@@ -153,6 +156,7 @@ def test_the_zero_bytes_that_a_crash_leaves_are_dropped(log):
         ("Wait in ms\n5\n", "data", {"Wait in ms": [5]}),
         (f"{QUESTION},n\nwell,5\n", "data", {QUESTION: ["well"], "n": [5]}),
         ("At 09:05:07, by me\n\na,b,c\nx,y,z\n", "data.csv", {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        ("error,n\nerror: full,5\n", "data", {"error": ["error: full"], "n": [5]}),
         ("Full name\nAnn Lee\n", "data.csv", {"Full name": ["Ann Lee"]}),
         (
             "level,msg\nINFO,up at 09:05:07\n",
