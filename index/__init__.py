@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         eval_bitmap_query_stream,
         flatten_watermarked_buckets,
     )
+    from index.upkeep.report import CompactReport
     from index.write.reports import LoadReport, LogEntry
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "BucketStream",
     "Change",
     "Commit",
+    "CompactReport",
     "Database",
     "Diff",
     "Files",
@@ -105,6 +107,7 @@ _MODULES = {
     "PageMetrics": "index.query.context",
     "Page": "index.query.pages",
     "Commit": "index.format.history",
+    "CompactReport": "index.upkeep.report",
     "LoadReport": "index.write.reports",
     "LogEntry": "index.write.reports",
     "IndexInfo": "index.query.sizes",
@@ -127,6 +130,6 @@ def __dir__() -> list[str]:
 
 def _submodule(name: str) -> object:
     """Let `index.scan` and the like be used after a plain `import index`."""
-    if name not in ("bitmap", "errors", "filters", "input", "scan", "table", "values"):
+    if name not in ("bitmap", "errors", "filters", "input", "scan", "values"):
         raise AttributeError(f"module 'index' has no attribute {name!r}")
     return import_module(f"index.{name}")

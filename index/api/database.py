@@ -18,16 +18,15 @@ from index.format.streams import (
     find_table,
     require_table,
     table_names,
-    tables_in,
 )
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.live import LiveTable, Params, Question
+from index.upkeep.report import CompactReport
 from index.write.reports import LoadReport, LogEntry, load_and_report, preview_load, read_log
 from persist import (
     Codec,
     CorruptionError,
     ExpiredError,
-    NotFoundError,
     RejectedError,
     Store,
     StreamRegistration,
@@ -135,6 +134,7 @@ class Database:
         key: str | None = None,
         *,
         search: Sequence[str] | None = None,
+        time: str | None = None,
         strict: bool = False,
         exist_ok: bool = False,
         on_conflict: Literal["error", "ignore", "replace"] = "error",
@@ -150,7 +150,8 @@ class Database:
             index: The columns and paths to index. By default all columns, each in the way that
                 suits its values.
             key: A column whose values must be unique and not null.
-            search: The columns and paths of text that get a search index.
+            search: With `index`, the columns and paths that get a search index. By default, all.
+            time: The path of the events' time. By default, the first data that has one decides.
             strict: Refuse later data that has unknown columns, that would change a type, or that
                 has nulls in a field that is not nullable.
             exist_ok: If the table exists, return it as it is, and do not read `data`.
@@ -170,7 +171,7 @@ class Database:
         """
         check_name("table", name)
         load = loading.Load(data, on_conflict, idempotency_key, executor, progress)
-        blank = _blank(index, key, search, strict)
+        blank = _blank(index, key, search, time, strict)
         if not exist_ok:
             self._handle.check_writable()
         meta = self._handle.current()
@@ -199,6 +200,7 @@ class Database:
         index: Sequence[str] | None = None,
         key: str | None = None,
         search: Sequence[str] | None = None,
+        time: str | None = None,
         on_conflict: Literal["error", "ignore", "replace"] = "error",
         replace_where: str | None = None,
         params: Params = None,
@@ -215,6 +217,7 @@ class Database:
             index: For a new table, the columns and paths to index. By default, all columns.
             key: For a new table, a column that is unique.
             search: For a new table, the columns and paths that get a search index.
+            time: For a new table, the path of the events' time.
             on_conflict: What to do with a row whose key is taken, as in `Table.append`.
             replace_where: A filter whose matches are deleted in the same commit.
             params: The values of that filter's `:name`s.
@@ -231,7 +234,7 @@ class Database:
             InputError: The data cannot be stored.
         """
         self._handle.check_writable()
-        find = partial(self._version_or_blank, name, _blank(index, key, search))
+        find = partial(self._version_or_blank, name, _blank(index, key, search, time))
         replaces = None if replace_where is None else Question(self._handle, replace_where, params)
         request = loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces)
         return load_and_report(find, request, on_lost_race)
@@ -306,32 +309,23 @@ class Database:
             lambda meta: [Destroy(each.name) for each in require_table(meta, name).by_role.values()]
         )
 
-    def compact(self) -> None:
+    def compact(self, *, executor: Executor | None = None) -> CompactReport:
         """Rewrite every table without its deleted rows and dropped columns.
 
         It also completes every index, and merges every stream of the store. Ids and answers do not
         change. Older versions keep the old data until `gc` passes them.
 
+        Args:
+            executor: Where to rewrite rows in parallel, as for a load.
+
+        Returns:
+            What it did.
+
         Raises:
             RejectedError: The handle is read-only or closed.
         """
         self._handle.check_writable()
-        meta = self._handle.current()
-        versions = [
-            TableVersion(self._handle, streams, meta) for streams in tables_in(meta).values()
-        ]
-        compacting.look_ahead(versions)
-        for version in versions:
-            while True:
-                try:
-                    compacting.compact(version.at(self._handle.last_seen()))
-                except NotFoundError:
-                    pass  # It has been dropped meanwhile.
-                except ExpiredError:
-                    self._handle.current()
-                    continue
-                break
-        self.store.compact()
+        return compacting.compact_store(self.store, self._handle, executor)
 
     def verify(self) -> list[str]:
         """Check the store as `Store.verify` does, and check each table's indexes against its rows.
@@ -381,11 +375,16 @@ class Database:
 
 
 def _blank(
-    index: Sequence[str] | None, key: str | None, search: Sequence[str] | None, strict: bool = False
+    index: Sequence[str] | None,
+    key: str | None,
+    search: Sequence[str] | None,
+    time: str | None,
+    strict: bool = False,
 ) -> Manifest:
     """Return the manifest of a table that has no columns yet."""
     asked = [*_named("index", index), *_named("search", search)]
     asked += _named("key", None if key is None else [key])
+    asked += _named("time", None if time is None else [time])
     return Manifest(auto=index is None, pending=tuple(asked), strict=bool(strict))
 
 

@@ -3,36 +3,30 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyroaring import BitMap64
 
 from index.bitmap.posting import as_bitmap64
 from index.errors import QueryError
 from index.filters import Path, resolve_path
-from index.format.ids import add_ids, common, ids_of, spans_of
-from index.format.manifest import ID_COLUMN, Manifest
 from index.format.version import TableVersion
-from index.query import changes
-from index.query import scans as scanning
+from index.query import changes, requests
 from index.query.changes import Change, Diff
 from index.query.context import Context, check_timeout
 from index.query.cursor import Cursor
-from index.query.fetch import table_of
-from index.query.live import LiveTable, Params, Question
+from index.query.explain import explain
+from index.query.fields import list_fields
+from index.query.live import LiveTable, Params, Question, answer
 from index.query.matcher import Matcher
 from index.query.pages import Page, PageRequest, read_page
-from index.query.plan.bins import check_binnable, read_zone
-from index.query.plan.explain import explain
+from index.query.plan.bins import read_zone
 from index.query.plan.measures import parse_measures
-from index.query.plan.projection import comparable, listed, project, resolve_all
+from index.query.plan.projection import listed, resolve_all
 from index.query.read_once import ReadOnce
+from index.query.scans import scan
 from index.query.summaries import aggregates as aggregating
 from index.query.summaries import facets, histograms
-from index.values.display import printable
-from persist.bulk import Ints, Version, whole_number
-
-_ID_BOUND = 1 << 52  # No table reaches this id, and below it a bucket's number fits 32 bits.
+from persist.bulk import Version, whole_number
 
 
 class Queries:
@@ -59,6 +53,7 @@ class Queries:
         ids: Iterable[int],
         columns: Sequence[str] | None = None,
         *,
+        as_json: bool = False,
         timeout: float | None = None,
     ) -> pa.Table:
         """Return the rows with these ids, in the order asked.
@@ -66,16 +61,13 @@ class Queries:
         Args:
             ids: Row ids. One that is deleted, or was never used, is left out.
             columns: The columns to return. By default, all.
+            as_json: Give what is kept as JSON text, which is nested or mixed values from text
+                files, as `pyarrow.json_()`, exactly as it was loaded.
         """
-        wanted, columns = _row_ids(ids), listed("columns", columns)
+        wanted, columns = requests.row_ids(ids), listed("columns", columns)
 
         def work(matcher: Matcher) -> pa.Table:
-            matcher.context.check()
-            version, asked = matcher.version, add_ids({}, wanted)
-            live = ids_of(common(asked, version.live(spans_of(asked))))
-            return table_of(
-                version, wanted[np.isin(wanted, live)], *project(version.manifest, columns)
-            )
+            return requests.take(matcher, wanted, requests.shown(matcher, columns, as_json))
 
         return self._live.run(self._question(None, None, timeout), work)
 
@@ -90,6 +82,7 @@ class Queries:
         params: Params = None,
         *,
         order_by: str | None = None,
+        as_json: bool = False,
         timeout: float | None = None,
     ) -> Page:
         """Return up to `limit` matches, and a cursor for the next ones.
@@ -101,6 +94,8 @@ class Queries:
             columns: The columns to return. By default, all.
             budget: A bound on the index work of a page by id, which may leave it short or empty.
             order_by: The column to order by, in place of the id. Ties go by id, and nulls last.
+            as_json: Give what is kept as JSON text, which is nested or mixed values from text
+                files, as `pyarrow.json_()`, exactly as it was loaded.
             timeout: A page by id that runs out returns what it has, with a cursor.
 
         Raises:
@@ -114,16 +109,14 @@ class Queries:
         question = Question(self._live.handle, where, params, context, now)
 
         def work(matcher: Matcher) -> Page:
-            manifest = matcher.version.manifest
-            order = _order(manifest, order_by)
+            order = requests.order(matcher, order_by)
             if order is not None and budget is not None:
                 raise QueryError("a budget is for pages by id. Give an ordered page a timeout")
             request = PageRequest(limit, bool(descending), order, resumed, question.now)
-            with matcher.context.traffic:
-                return read_page(matcher, request, project(manifest, columns))
+            return read_page(matcher, request, requests.shown(matcher, columns, as_json))
 
         if resumed is not None:
-            return work(question(self._live.of_cursor(resumed)))
+            return answer(question(self._live.of_cursor(resumed)), work)[0]
         page = self._live.run(question, work)
         if page.cursor is not None:
             self._live.handle.keep(self._live.latest.meta)  # The next page will ask for it.
@@ -137,6 +130,7 @@ class Queries:
         *,
         order_by: str | None = None,
         descending: bool = False,
+        as_json: bool = False,
         timeout: float | None = None,
     ) -> pa.RecordBatchReader:
         """Return a reader that streams every match of one version, once and in bounded memory.
@@ -145,12 +139,24 @@ class Queries:
             columns: The columns to return. By default, all.
             order_by: The column to order by, as in `page`. This may use temporary files.
             descending: Whether the greatest value, or the newest row, comes first.
+            as_json: Give what is kept as JSON text, which is nested or mixed values from text
+                files, as `pyarrow.json_()`, exactly as it was loaded.
             timeout: It counts from this call to the last batch.
         """
         matcher = self._question(where, params, timeout)(self._live.current())
-        manifest = matcher.version.manifest
-        shown, order = project(manifest, columns), _order(manifest, order_by)
-        return ReadOnce(shown.schema, scanning.scan(matcher, shown, order, bool(descending)))
+        shown, order = requests.shown(matcher, columns, as_json), requests.order(matcher, order_by)
+        return ReadOnce(shown.schema, scan(matcher, shown, order, bool(descending)))
+
+    def fields(
+        self, where: str | None = None, params: Params = None, *, timeout: float | None = None
+    ) -> pa.Table:
+        """List every path that holds a value in the matching rows, at any depth.
+
+        Returns:
+            A row for each path, sorted: its `path` as a filter spells it, the `kinds` of its
+            values, such as `text`, `number`, `boolean` and `time`, and the `count` of rows.
+        """
+        return self._live.run(self._question(where, params, timeout), list_fields)
 
     def facet(
         self,
@@ -191,7 +197,7 @@ class Queries:
         limit = None if limit is None else whole_number("limit", limit, 1, None, QueryError)
 
         def work(matcher: Matcher) -> pa.Table:
-            return facets.facet(matcher, _path(matcher.version.manifest, column), limit)
+            return facets.facet(matcher, _path(matcher, column), limit)
 
         return self._live.run(self._question(where, params, timeout), work)
 
@@ -222,9 +228,7 @@ class Queries:
         zone = read_zone(tz)
 
         def work(matcher: Matcher) -> pa.Table:
-            manifest = matcher.version.manifest
-            check_binnable(path := _path(manifest, column))
-            split = None if by is None else comparable(_path(manifest, by), "split by")
+            path, split = _path(matcher, column), None if by is None else _path(matcher, by)
             return histograms.histogram(matcher, path, every, split, zone)
 
         return self._live.run(self._question(where, params, timeout), work)
@@ -252,7 +256,7 @@ class Queries:
 
         def work(matcher: Matcher) -> pa.Table:
             manifest = matcher.version.manifest
-            keys = [comparable(path, "group by") for path in resolve_all(names, manifest)]
+            keys = resolve_all(names, manifest)
             return aggregating.aggregate(matcher, parse_measures(texts, manifest), keys)
 
         return self._live.run(self._question(where, params, timeout), work)
@@ -271,20 +275,7 @@ class Queries:
             run: Also find every match, and say which indexes that used and what it cost.
         """
         question = self._question(where, params, timeout)
-        question.context.used = {} if run else None
-
-        def work(matcher: Matcher) -> str:
-            version, context = matcher.version, matcher.context
-            with context.traffic:
-                for _ in matcher.matches() if run else ():
-                    pass
-            lines = [
-                f"table: {printable(version.name)}, version {version.meta.seqno}",
-                *explain(matcher.plan, version.manifest, version.tally, context.used),
-            ]
-            return "\n".join([*lines, str(context.metrics())] if run else lines)
-
-        return self._live.run(question, work)
+        return self._live.run(question, lambda matcher: explain(matcher, bool(run)))
 
     def diff(
         self,
@@ -348,7 +339,7 @@ class Queries:
     def to_dask(
         self, where: str | None = None, columns: Sequence[str] | None = None, params: Params = None
     ) -> Any:
-        """Return the matches at one version as a Dask data frame, partitioned by id range.
+        """Return the matches at one version as a Dask data frame, in partitions of one size.
 
         Args:
             columns: The columns to return. By default, all.
@@ -356,7 +347,7 @@ class Queries:
         from index.query.partitions import to_dask
 
         matcher = self._question(where, params, None)(self._live.current())
-        return to_dask(matcher, project(matcher.version.manifest, columns))
+        return to_dask(matcher, requests.shown(matcher, columns))
 
     @property
     def schema(self) -> pa.Schema:
@@ -372,23 +363,5 @@ class Queries:
         return Question(self._live.handle, where, params, Context(timeout))
 
 
-def _path(manifest: Manifest, name: str) -> Path:
-    return resolve_path(name, manifest.query_types)
-
-
-def _order(manifest: Manifest, name: str | None) -> Path | None:
-    """Return the path to order by, or None for the id."""
-    if name is None:
-        return None
-    path = comparable(_path(manifest, name), "order by")
-    return None if path.column == ID_COLUMN and ID_COLUMN not in manifest.by_name else path
-
-
-def _row_ids(ids: Iterable[int]) -> Ints:
-    """Return those of the ids that a row could have."""
-    if isinstance(ids, pa.Array | pa.ChunkedArray):
-        ids = ids.to_pylist()
-    if not isinstance(ids, Iterable) or isinstance(ids, str | bytes):
-        raise QueryError(f"ids must be a list of row ids, not {ids!r:.80}")
-    checked = (whole_number("a row's id", each, 0, None, QueryError) for each in ids)
-    return np.array([each for each in checked if each < _ID_BOUND], np.int64)
+def _path(matcher: Matcher, name: str) -> Path:
+    return resolve_path(name, matcher.version.manifest.query_types)

@@ -8,23 +8,25 @@ import pyarrow as pa
 
 from index.api.queries import Queries
 from index.errors import InputError, QueryError
+from index.filters import quote_name
 from index.format.history import Commit, read_history
 from index.format.lazy import LazyModule
-from index.format.targets import is_indexed
 from index.format.version import TableVersion
 from index.query.live import Params, Question
-from index.query.sizes import IndexInfo, describe_indexes
+from index.query.sizes import IndexInfo, describe_indexes, names_with
 from persist import ExpiredError
 from persist.bulk import Version, whole_number
 
 if TYPE_CHECKING:
     from index.api.writer import Writer
+    from index.upkeep import backfill, due
     from index.write import alter as altering
     from index.write import load as loading
     from index.write import restore as restoring
     from index.write import update as updating
     from index.write.commit import Outcome
 else:
+    backfill, due = LazyModule("index.upkeep.backfill"), LazyModule("index.upkeep.due")
     altering = LazyModule("index.write.alter")
     loading = LazyModule("index.write.load")
     restoring = LazyModule("index.write.restore")
@@ -75,18 +77,22 @@ class Table(Queries):
     @property
     def indexed(self) -> list[str]:
         """The columns and paths that are indexed."""
-        fields = self._live.current().manifest.by_name.values()
-        return [".".join((f.name, *t.steps)) for f in fields for t in f.targets if is_indexed(f, t)]
+        return names_with(self._live.current().manifest, searched=False)
 
     @property
     def searched(self) -> list[str]:
-        """The columns and paths that have a search index."""
-        fields = self._live.current().manifest.by_name.values()
-        return [".".join((f.name, *t.steps)) for f in fields for t in f.targets if t.search]
+        """The columns and paths for which a search index was asked for by name."""
+        return names_with(self._live.current().manifest, searched=True)
+
+    @property
+    def time(self) -> str | None:
+        """The path of the events' time, if there is one. The first data that has one decides."""
+        path = self._live.current().manifest.time_path
+        return None if path is None else quote_name(path)
 
     def indexes(self) -> list[IndexInfo]:
         """Return each index that the table keeps, with its kind, its size and its coverage."""
-        return describe_indexes(self._live.current())
+        return self._live.run(self._question(None, None, None), describe_indexes)
 
     def history(self, limit: int | None = 50) -> list[Commit]:
         """Return the table's changes, newest first, as far back as `gc` has left them.
@@ -205,7 +211,7 @@ class Table(Queries):
             InputError: A column is unknown, a value does not fit, or a key would be repeated.
         """
         question = self._changing("update", where, params)
-        return self._change(lambda version: updating.update(version, question, values))
+        return self._change(lambda version: due.then(updating.update(version, question, values)))
 
     def create_index(
         self,
@@ -230,7 +236,7 @@ class Table(Queries):
             InputError: There is no such column, or its type cannot have this kind of index.
         """
         loading.check_progress(progress)
-        return self._change(lambda version: altering.create_index(version, column, kind, progress))
+        return self._change(lambda version: backfill.create_index(version, column, kind, progress))
 
     def drop_index(self, column: str, kind: Literal["values", "search"] = "values") -> int:
         """Drop an index. `compact` and then `gc` free its room.
@@ -307,7 +313,22 @@ class Table(Queries):
                 it.
         """
         loading.check_progress(progress)
-        return self._change(lambda version: altering.set_type(version, name, type, progress))
+        return self._change(lambda version: backfill.set_type(version, name, type, progress))
+
+    def set_time(self, path: str) -> int:
+        """Say which path holds the events' time.
+
+        Args:
+            path: A column or a path of timestamps, of text that spells times, or of numbers that
+                count from 1970.
+
+        Returns:
+            The new version.
+
+        Raises:
+            InputError: There is no such path, or its values cannot be times.
+        """
+        return self._change(lambda version: altering.set_time(version, path))
 
     def restore(self, version: Version) -> int:
         """Bring back the rows, ids, schema and indexes of an earlier version, as one new commit.

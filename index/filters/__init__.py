@@ -1,59 +1,49 @@
-"""SQL filters: compiled to a tree of conditions on paths, and evaluated on rows."""
+"""SQL filters, compiled to a tree of conditions on paths."""
 
+from index.filters.any_kind import Compares
 from index.filters.compiler import compile_filter, uses_now
-from index.filters.evaluation import leaf_matches, matches
+from index.filters.conditions import WHOLE_ROW, Among, Condition, IsNull, Like, Search
 from index.filters.names import resolve_column, resolve_path
-from index.filters.paths import Path, path_at
+from index.filters.paths import Path, path_at, whole_column
 from index.filters.quoting import literal, quote_name
 from index.filters.tree import (
     FALSE,
     TRUE,
-    Among,
     And,
-    CompareColumns,
-    Contains,
+    ComparePaths,
+    Fails,
     Filter,
-    IsEmpty,
-    IsNull,
-    Leaf,
-    Like,
-    OnePath,
     Or,
-    Search,
+    conditions_of,
     fingerprint,
     paths_of,
 )
-from index.filters.words import MOST_KEY_BYTES, Need, split_words, word_needs
 
 __all__ = [
     "FALSE",
-    "MOST_KEY_BYTES",
     "TRUE",
+    "WHOLE_ROW",
     "Among",
     "And",
-    "CompareColumns",
-    "Contains",
+    "ComparePaths",
+    "Compares",
+    "Condition",
+    "Fails",
     "Filter",
-    "IsEmpty",
     "IsNull",
-    "Leaf",
     "Like",
-    "Need",
-    "OnePath",
     "Or",
     "Path",
     "Search",
     "compile_filter",
+    "conditions_of",
     "fingerprint",
-    "leaf_matches",
     "literal",
-    "matches",
     "path_at",
     "paths_of",
     "quote_name",
     "resolve_column",
     "resolve_path",
-    "split_words",
     "uses_now",
-    "word_needs",
+    "whole_column",
 ]

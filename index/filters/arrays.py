@@ -7,15 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from index.filters.constants import utf8
-from index.values.buffers import Mask, binary_array, bitmap, slots, valid, whole
+from index.values.buffers import Mask, bitmap, slots, valid, whole
 
 Bytes = NDArray[np.uint8]
-
-
-def text_array(text: str) -> pa.Array:
-    """A large_string array of one value."""
-    return binary_array([utf8(text)]).view(pa.large_string())
 
 
 def stored_form(array: pa.Array | pa.ChunkedArray) -> pa.Array:

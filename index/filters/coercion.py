@@ -42,8 +42,6 @@ def locate(domain: Domain, value: Constant) -> tuple[Edge, Edge]:
     if isinstance(value, bytes) and family == "binary":
         return value, value + b"\0"
     advice = "; put the value in single quotes" if family != "number" else ""
-    if family == "text" and isinstance(value, Moment) and FAMILIES[value.kind] == "instant":
-        advice += ", or convert the column with `bitstrata alter --type COLUMN=timestamptz`"
     raise QueryError(
         f"cannot compare {domain.kind} values with {constants.describe(value)}{advice}"
     )

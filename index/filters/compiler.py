@@ -7,15 +7,17 @@ SQL has three truth values. Each method here is asked where its node is TRUE or 
 import re
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import TypeGuard
 
 import pyarrow as pa
 
 from index.errors import QueryError
 from index.filters import comparisons, syntax
 from index.filters.coercion import FAMILIES, domain_for, unify
+from index.filters.conditions import IsNull
 from index.filters.constants import cast
-from index.filters.evaluation import COMPARE
 from index.filters.operands import CLOCK_FUNCTIONS, CLOCK_WORDS
+from index.filters.pairs import COMPARE
 from index.filters.parser import Parser
 from index.filters.scope import Scope, named, place_in, refuse
 from index.filters.syntax import Comparison, Name, Node, Value
@@ -24,10 +26,8 @@ from index.filters.tokens import MisplacedError, point_at, tokenize
 from index.filters.tree import (
     FALSE,
     MIRRORED,
-    OPPOSITE,
     TRUE,
     Filter,
-    IsNull,
     all_of,
     any_of,
     other_rows,
@@ -41,11 +41,13 @@ def compile_filter(
     params: Mapping[str, object] | None,
     columns: Mapping[str, pa.DataType],
     now: int | None = None,
+    reads_times: bool = True,
 ) -> Filter:
     """The rows for which a SQL WHERE expression is TRUE.
 
     None is every row, and a compiled filter is returned as it is. `now` is the value of `now()`
-    in microseconds since 1970; without it, the clock is read.
+    in microseconds since 1970; without it, the clock is read. Without `reads_times`, text compares
+    with text as text even where both spell times, as it does in other engines.
     """
     if where is None:
         return TRUE
@@ -59,7 +61,8 @@ def compile_filter(
     if not tokens[0]:
         raise QueryError("the filter is empty; to mean every row, write TRUE")
     try:
-        return _Binder(columns).rows(Parser(tokens, params or {}, columns, now).parse(), True)
+        node = Parser(tokens, params or {}, columns, now).parse()
+        return _Binder(columns, reads_times).rows(node, True)
     except MisplacedError as error:
         raise point_at(where, error) from None
 
@@ -74,11 +77,15 @@ def uses_now(where: object) -> bool:
     )
 
 
+def _is_known(node: Node) -> TypeGuard[Value]:
+    return isinstance(node, Value) and node.value is not None
+
+
 class _Binder(Scope):
     __slots__ = ("in_null_test",)
 
-    def __init__(self, columns: Mapping[str, pa.DataType]) -> None:
-        self.columns = columns
+    def __init__(self, columns: Mapping[str, pa.DataType], reads_times: bool) -> None:
+        super().__init__(columns, reads_times)
         self.in_null_test = False
 
     def rows(self, node: Node, want: bool) -> Filter:
@@ -129,26 +136,29 @@ class _Binder(Scope):
         return self._comparison("!=", node, Value(node.at, 0), want)
 
     def _comparison(self, operator: str, left: Node, right: Node, want: bool) -> Filter:
-        if not want:
-            operator = OPPOSITE[operator]
+        if operator == "!=":
+            operator, want = "=", not want
         if isinstance(right, Value):
-            return self._against_value(operator, left, right)
+            return self._against_value(operator, left, right, want)
         if isinstance(left, Value):
-            return self._against_value(MIRRORED[operator], right, left)
-        return comparisons.two_paths(self, operator, left, right)
+            return self._against_value(MIRRORED[operator], right, left, want)
+        return comparisons.two_paths(self, operator, left, right, want)
 
-    def _against_value(self, operator: str, left: Node, right: Value) -> Filter:
+    def _against_value(self, operator: str, left: Node, right: Value, want: bool) -> Filter:
         if isinstance(left, Name):
-            return comparisons.against_value(self, operator, left, right)
+            path, domain = self.scalar(left)
+            if domain is None or right.value is None:
+                return FALSE
+            return comparisons.against_values(self, path, [(operator, [right])], want)
         if isinstance(left, Value):
             if left.value is None or right.value is None:
                 return FALSE
             domain = domain_for([left.value, right.value])
             holds = COMPARE[operator](place_in(domain, left)[0], place_in(domain, right)[0])
-            return TRUE if holds else FALSE
-        if operator not in ("=", "!=") or not isinstance(right.value, bool):
+            return TRUE if holds == want else FALSE
+        if operator != "=" or not isinstance(right.value, bool):
             refuse(left, "a condition can be compared only by = or !=, with TRUE or FALSE")
-        return self.rows(left, right.value == (operator == "="))
+        return self.rows(left, right.value == want)
 
     def _in(self, node: syntax.In, want: bool) -> Filter:
         if not isinstance(node.operand, Value):
@@ -157,14 +167,18 @@ class _Binder(Scope):
             return FALSE if want else TRUE
         parts, items = [], self._unified(node.operand, node.items)
         if isinstance(node.operand, Name) and domain is not None:
-            known = [item for item in items if isinstance(item, Value) and item.value is not None]
-            items = [item for item in items if not isinstance(item, Value) or item.value is None]
-            parts.append(comparisons.in_values(self, path, known, want))
+            known = [item for item in items if _is_known(item)]
+            items = [item for item in items if not _is_known(item)]
+            parts.append(comparisons.against_values(self, path, [("=", known)], want))
         parts += [self._comparison("=", node.operand, item, want) for item in items]
         return any_of(parts) if want else all_of(parts)
 
     def _between(self, node: syntax.Between, want: bool) -> Filter:
         low, high = self._unified(node.operand, [node.low, node.high])
+        if isinstance(node.operand, Name) and _is_known(low) and _is_known(high):
+            path, domain = self.scalar(node.operand)
+            tests = [(">=", [low]), ("<=", [high])]
+            return comparisons.against_values(self, path, tests, want) if domain else FALSE
         parts = [
             self._comparison(">=", node.operand, low, want),
             self._comparison("<=", node.operand, high, want),

@@ -16,6 +16,7 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 import pyarrow as pa
 
+from index.deadline import checked
 from index.errors import QueryError
 from index.filters.intervals import read_interval, shifted
 from index.filters.moments import Moment, from_datetime, from_numpy, read_clock, read_timestamp
@@ -285,4 +286,4 @@ def from_python_list(values: object) -> list[Constant]:
             f"this parameter must be a list, tuple or set, not {type(values).__name__}; "
             "for one value, write IN (:name)"
         )
-    return [from_python(value) for value in values]
+    return [from_python(value) for value in checked(values)]

@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from index.filters.arrays import Bytes, boolean_array, text_array, text_bytes, texts_of
+from index.filters.arrays import Bytes, boolean_array, text_bytes, texts_of
 from index.filters.substrings import Places
+from index.values.buffers import text_array
 
 Codes = NDArray[np.uint32]
 
@@ -85,12 +86,12 @@ def folded_parts(texts: pa.Array) -> Iterator[tuple[int, Folded]]:
 def fold_text(text: str) -> str:
     if text.isascii() and ESCAPE not in text:
         return text.lower()
-    return _fold(text_array(text))[0].tobytes().decode()
+    return _fold(text_array([text]))[0].tobytes().decode()
 
 
 def _fold(texts: pa.Array) -> tuple[Bytes, Places]:
     if texts.null_count:
-        texts = pc.coalesce(texts, text_array("").cast(texts.type)[0])
+        texts = pc.coalesce(texts, text_array([""]).cast(texts.type)[0])
     data, offsets = text_bytes(texts)
     if (data == ord(ESCAPE)).any():
         data, offsets = text_bytes(pc.replace_substring_regex(texts, COLOUR_CODE, ESCAPE))

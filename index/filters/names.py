@@ -8,7 +8,16 @@ import pyarrow as pa
 
 from index.errors import QueryError
 from index.filters.constants import utf8
-from index.filters.paths import Path, innermost, is_text, path_at, step_type
+from index.filters.paths import (
+    Path,
+    has_twins,
+    innermost,
+    is_open,
+    path_at,
+    step_type,
+    whole_column,
+)
+from index.values import LOOSE
 from index.values.display import printable, show_name
 
 MAX_PARTS = 64
@@ -33,23 +42,23 @@ def resolve_column(name: str, names: Collection[str]) -> str:
     return found
 
 
-def resolve_path(name: str, columns: Mapping[str, pa.DataType], view: str = "text") -> Path:
+def resolve_path(name: str, columns: Mapping[str, pa.DataType]) -> Path:
     """The column of that very name, or else what the name would mean in a filter.
 
     Unlike in a filter, only a part that has a dot in it needs double quotes.
     """
     _check_is_string(name)
     if (column := _spelled(name, columns, "column")) is not None:
-        return Path(column, (), "", columns[column])
+        return whole_column(column, columns[column])
     if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*+", name):
         raise QueryError(_unknown(name, columns))
     try:
-        return find_path(re.findall(_PART, name), columns, view)
+        return find_path(re.findall(_PART, name), columns)
     except UnknownNameError as error:
         raise QueryError(str(error)) from None
 
 
-def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType], view: str) -> Path:
+def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Path:
     """The path that the parts of a dotted name mean. Each part still has its quotes, if any."""
     parts = [part[1:-1].replace('""', '"') if part[0] == '"' else part for part in written]
     if len(parts) > MAX_PARTS:
@@ -75,7 +84,7 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType], view: 
         unknown = UnknownNameError(str(error))
         unknown.part = max(0, used - (len(parts) - len(written)))
         raise unknown from None
-    path = path_at(column, steps, columns[column], view)
+    path = path_at(column, steps, columns[column])
     assert path is not None
     return path
 
@@ -86,8 +95,8 @@ def _step(
     """The next step below a value of this type, how many parts it takes, and its own type."""
     step, taken = parts[0], 1
     utf8(step)
-    if is_text(type):
-        return step, taken, type
+    if is_open(type) or has_twins(type, step):
+        return step, taken, LOOSE
     if pa.types.is_struct(type):
         if (found := _leading(parts, type.names, "field", shortest)) is None:
             advice = _advice(step, type.names, "field")

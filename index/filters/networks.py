@@ -14,9 +14,7 @@ import pyarrow.compute as pc
 
 from index.errors import QueryError
 from index.filters.arrays import boolean_array
-from index.filters.paths import Path
 from index.filters.substrings import has_substring
-from index.filters.tree import Filter, InNetwork
 from index.values.buffers import Mask, slots, true
 from index.values.display import show_text
 
@@ -42,11 +40,6 @@ def read_network(text: str) -> str:
             f"{show_text(text)} has bits set after its prefix; did you mean '{interface.network}'?"
         )
     return str(interface.network)
-
-
-def in_network(path: Path, network: str, want: bool) -> Filter:
-    """The rows whose text is in the network or, if `want` is false, is not."""
-    return InNetwork(path, network, negated=not want)
 
 
 def match_network(texts: pa.Array, network: str) -> Mask:

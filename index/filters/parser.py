@@ -4,6 +4,7 @@ There is no parser library here because a whole count has about 60 microseconds.
 grammar, lark's LALR parser took 22 to read one comparison and 118 for five, after 93 ms to start.
 """
 
+from index.deadline import checked
 from index.errors import QueryError
 from index.filters import constants, syntax
 from index.filters.operands import CLOCK_FUNCTIONS, OperandParser
@@ -28,14 +29,7 @@ _COMPARISONS = {
     "<>": "!=",
     **{o: o for o in ("<", "<=", ">", ">=")},
 }
-# The conditions that are written as a function of two arguments.
-_FUNCTIONS: dict[str, type[syntax.SearchNode | syntax.ListContains]] = {
-    "SEARCH": syntax.SearchNode,
-    "LIST_CONTAINS": syntax.ListContains,
-    "LIST_HAS": syntax.ListContains,
-    "ARRAY_CONTAINS": syntax.ListContains,
-    "ARRAY_HAS": syntax.ListContains,
-}
+_LIST_CONTAINS = ("LIST_CONTAINS", "LIST_HAS", "ARRAY_CONTAINS", "ARRAY_HAS")
 
 
 class Parser(OperandParser):
@@ -147,7 +141,10 @@ class Parser(OperandParser):
     def _list_parameter(self) -> list[Node]:
         start = self.at
         try:
-            return [Value(start, each) for each in constants.from_python_list(self._parameter())]
+            return [
+                Value(start, each)
+                for each in checked(constants.from_python_list(self._parameter()))
+            ]
         except QueryError as error:
             raise MisplacedError(str(error), start) from None
 
@@ -166,8 +163,12 @@ class Parser(OperandParser):
             operand, pattern = self._two_arguments()
             options = self._operand() if self._take(",") else Value(pattern.at, "")
             node = syntax.RegexpNode(start, operand, pattern, options)
-        elif name in _FUNCTIONS:
-            node = _FUNCTIONS[name](start, *self._two_arguments())
+        elif name == "SEARCH":
+            first = self._operand()
+            operands = (first, self._operand()) if self._take(",") else (None, first)
+            node = syntax.SearchNode(start, *operands)
+        elif name in _LIST_CONTAINS:
+            node = syntax.ListContains(start, *self._two_arguments())
         else:
             raise MisplacedError(
                 f"the function {self.tokens[start][:40]} is not supported; there are search, "

@@ -10,13 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from index.errors import QueryError
-from index.filters.arrays import boolean_array, text_array, text_bytes, texts_of
+from index.filters.arrays import boolean_array, text_bytes, texts_of
 from index.filters.constants import utf8
-from index.filters.paths import Path
 from index.filters.substrings import has_substring
-from index.filters.tree import Among, Filter, Like, all_of, among
 from index.values import ValueSet
-from index.values.buffers import Mask, true, valid
+from index.values.buffers import Mask, text_array, true, valid
 from index.values.display import printable, show_text
 from index.values.domain import Domain
 
@@ -51,21 +49,15 @@ def pieces_of(pattern: str) -> list[str]:
     return _PIECE.findall(pattern)
 
 
-def like(path: Path, pattern: str, ignore_case: bool, want: bool) -> Filter:
-    """The rows whose text matches a normalized pattern or, if `want` is false, does not."""
-    check = Like(path, pattern, ignore_case, negated=not want)
-    if (ignore_case and pattern not in ("", "%")) or isinstance(path.type, pa.JsonType):
-        return check
+def literal_prefix(pattern: str) -> tuple[ValueSet, bool]:
+    """The texts that start as a normalized pattern does, and whether just those match it."""
     pieces = pieces_of(pattern)
     length = next((i for i, piece in enumerate(pieces) if piece in WILDCARDS), len(pieces))
     prefix, rest = _plain(pieces[:length]).encode(), pieces[length:]
     stop: bytes | None = prefix + b"\0"
     if rest:
         stop = prefix[:-1] + bytes([prefix[-1] + 1]) if prefix else None  # UTF-8 has no byte 255.
-    values = ValueSet.of(Domain("text"), [(prefix, stop)])
-    if rest in ([], ["%"]):
-        return among(path, values if want else values.complement())
-    return all_of([Among(path, values), check]) if want and prefix else check
+    return ValueSet.of(Domain("text"), [(prefix, stop)]), rest in ([], ["%"])
 
 
 def match_pattern(texts: pa.Array, pattern: str, ignore_case: bool) -> Mask:
@@ -82,7 +74,7 @@ def match_pattern(texts: pa.Array, pattern: str, ignore_case: bool) -> Mask:
 
 def lower_case(text: str) -> str:
     """Lower case as ILIKE has it. DuckDB lowers letter by letter, unlike `str.lower`."""
-    lowered: str = pc.utf8_lower(text_array(text))[0].as_py()
+    lowered: str = pc.utf8_lower(text_array([text]))[0].as_py()
     return lowered
 
 
@@ -124,7 +116,7 @@ def read_regexp(pattern: str, options: str) -> str:
     flags = _regexp_flags(options)
     body = _escaped(pattern) if "l" in options else pattern
     try:
-        match_regexp(text_array(""), body)
+        match_regexp(text_array([""]), body)
     except pa.ArrowInvalid as error:
         reason = printable(str(error).removeprefix("Invalid regular expression: ")[:100])
         raise QueryError(

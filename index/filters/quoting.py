@@ -9,7 +9,7 @@ from index.filters import constants
 from index.filters.moments import Moment
 from index.filters.paths import Path
 from index.filters.tokens import RESERVED, TRUTHS
-from index.values.display import show_clock, show_name
+from index.values.display import show_clock, show_name, show_text
 from index.values.domain import DAY, SECOND
 
 _PLAIN_DAYS = range(-719_162, 2_932_897)  # The years 1 to 9999.
@@ -33,6 +33,11 @@ def literal(value: object) -> str:
     if constants.is_list(value):
         return f"({', '.join(map(_constant, constants.from_python_list(value)))})"
     return _constant(constants.from_python(value))
+
+
+def show_constant(value: constants.Constant) -> str:
+    """A constant for people to read: shortened, with nothing that a terminal would act on."""
+    return show_text(value) if isinstance(value, str) else _constant(value)[:100]
 
 
 def _constant(value: constants.Constant) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from index.errors import QueryError
 from index.filters.coercion import locate
 from index.filters.names import UnknownNameError, find_path
-from index.filters.paths import Path, is_list, path_at
+from index.filters.paths import Path, innermost, whole_column
 from index.filters.syntax import Name, Node, Value
 from index.filters.tokens import MisplacedError
 from index.values.display import printable
@@ -21,23 +21,21 @@ QUOTE_TEXT = "text goes in single quotes"
 class Scope:
     """The columns that a filter can name."""
 
-    __slots__ = ("columns",)
+    __slots__ = ("columns", "reads_times")
 
-    def __init__(self, columns: Mapping[str, pa.DataType]) -> None:
+    def __init__(self, columns: Mapping[str, pa.DataType], reads_times: bool) -> None:
         self.columns = columns
+        self.reads_times = reads_times  # Whether text that spells a time compares as one.
 
     def path(self, node: Node, hint: str = "") -> Path:
-        """What a name means. A path into JSON text has the view `text`.
-
-        `hint` is added to the error if there is no such column.
-        """
+        """What a name means. `hint` is added to the error if there is no such column."""
         if not isinstance(node, Name):
             refuse(node, "expected a column here")
         first = node.parts[0]
         if len(node.parts) == 1 and first[0] != '"' and first in self.columns:
-            return Path(first, (), "", self.columns[first])
+            return whole_column(first, self.columns[first])
         try:
-            return find_path(node.parts, self.columns, "text")
+            return find_path(node.parts, self.columns)
         except QueryError as error:
             part = error.part if isinstance(error, UnknownNameError) else 0
             if len(node.parts) == 1 and first[0] == '"':
@@ -47,21 +45,16 @@ class Scope:
             raise MisplacedError(message, node.at + 2 * part) from None
 
     def scalar(self, node: Node, hint: str = "") -> tuple[Path, Domain | None]:
-        """A path that can be compared, and its domain, which is None if it has held only nulls."""
+        """A path that can be compared, and its values' domain: None if it has held only nulls."""
         path = self.path(node, hint)
-        domain = find_domain(path.type)
-        if domain is None and not pa.types.is_null(path.type):
-            usable = "list_contains or IS NULL" if is_list(path.type) else "IS NULL"
-            if isinstance(path.type, pa.StructType | pa.MapType | pa.JsonType):
+        type = innermost(path.type)
+        domain = find_domain(type)
+        if domain is None and not pa.types.is_null(type):
+            usable = "IS NULL"
+            if isinstance(type, pa.StructType | pa.MapType | pa.JsonType):
                 usable += f", or name a field of it, as in {printable(str(path))}.name"
             refuse(node, f"{named(path)} cannot be compared; test it with {usable}")
         return path, domain
-
-    def viewed(self, path: Path, view: str) -> Path:
-        """The same path into JSON text, in another view."""
-        found = path_at(path.column, path.steps, self.columns[path.column], view)
-        assert found is not None
-        return found
 
 
 def named(path: Path) -> str:

@@ -53,7 +53,7 @@ class Pattern(Node):
 
 
 class SearchNode(Node):
-    operand: Node
+    operand: Node | None  # None searches the whole row.
     words: Node
 
 

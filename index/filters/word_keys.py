@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from index.filters.arrays import Bytes, offsets_of, stored_form, text_array, texts_of
+from index.filters.arrays import Bytes, offsets_of, stored_form, texts_of
 from index.filters.letters import (
     ESCAPE,
     GAP,
@@ -29,7 +29,7 @@ from index.filters.letters import (
 )
 from index.filters.substrings import Places
 from index.filters.terms import Term
-from index.values.buffers import binary_array, from_numpy, slots
+from index.values.buffers import binary_array, from_numpy, slots, text_array
 
 Numbers = NDArray[np.uint32]
 Cells = NDArray[np.uint64]  # A row of two numbers for each key: its bytes, padded with zeros.
@@ -179,7 +179,7 @@ def _known_stretches(pattern: str, ignore_case: bool) -> list[str]:
     """Split a pattern wherever it does not tell what the folded text has."""
     unknown = {"%", "_", ESCAPE}
     if ignore_case and not pattern.isascii():
-        pattern = pc.utf8_lower(text_array(pattern))[0].as_py()
+        pattern = pc.utf8_lower(text_array([pattern]))[0].as_py()
         unknown |= _newer_letters()
     stretches = [""]
     for piece in re.findall(r"\\?.", pattern, re.DOTALL):
@@ -200,7 +200,7 @@ def _newer_letters() -> frozenset[str]:
 
 def _words_of(text: str) -> tuple[list[str], bool]:
     """Return the folded words of a text, and whether it ends with one."""
-    folded = Folded(text_array(text))
+    folded = Folded(text_array([text]))
     data = folded.data.tobytes()
     words = [data[start:end].decode() for start, end in zip(*folded.words(), strict=True)]
     return words, bool(folded.in_word[-1:].any())

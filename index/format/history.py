@@ -8,21 +8,13 @@ from itertools import islice
 
 import msgspec
 
-from index.bitmap import posting
-from index.bitmap.keys import stored_range
-from index.bitmap.posting import POSTINGS
-from index.format.ids import SEGMENT_BITS, touched
-from index.format.postings import DELETED
+from index.format.legacy.commits import old_commits
 from index.format.version import TableVersion
-from index.scan import BitmapKey
 from persist import ExpiredError
-from persist.bulk import Entry, Part
-from persist.commands import Register, Write
 
 COMMITS, FILE_LISTS = b"c", b"f"  # What the keys of the history stream start with.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_ENTRIES_AT_ONCE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +80,10 @@ def _commits(version: TableVersion) -> Iterator[Commit]:
         yield Commit(seqno, time, record.action, record.added, record.deleted, files, record.detail)
     if (old := version.manifest.format1) is not None:
         with suppress(ExpiredError):  # A pin outlives the entries that led to it.
-            yield from _from_log(version, floor, min(old.last_version, version.meta.seqno))
+            last = min(old.last_version, version.meta.seqno)
+            for entry, action, added, deleted in old_commits(version, floor, last):
+                time = time_of(entry.advance.stamp)
+                yield Commit(entry.seqno, time, action, added, deleted, [], "")
 
 
 def encode_names(names: list[str]) -> bytes:
@@ -102,36 +97,3 @@ def _names(data: memoryview) -> list[str]:
 def time_of(stamp: int) -> datetime:
     """Return a log entry's stamp, which is in microseconds since 1970, as a time in UTC."""
     return _EPOCH + timedelta(microseconds=stamp)
-
-
-def _from_log(version: TableVersion, floor: int, last: int) -> Iterator[Commit]:
-    """Work out from the log what the commits of format 1 did, which left no record of their own."""
-    while last > floor:
-        after = max(floor, last - _ENTRIES_AT_ONCE)
-        for entry in reversed(version.handle.entries(after, last)):
-            suffix = f"/{version.streams.id}/catalog"
-            made = any(isinstance(c, Register) and c.name.endswith(suffix) for c in entry.commands)
-            added, deleted = _effect(version, entry)
-            if made or added or deleted:
-                change = "upsert" if added and deleted else "append" if added else "delete"
-                time, action = time_of(entry.advance.stamp), "create" if made else change
-                yield Commit(entry.seqno, time, action, added, deleted, [], "")
-            if made:
-                return
-        last = after
-
-
-def _effect(version: TableVersion, entry: Entry) -> tuple[int, int]:
-    """Return how many rows an entry of format 1 added and deleted, going by its postings."""
-    own = version.streams.by_role["postings"].id
-    parts: list[Part] = [c.part for c in entry.commands if isinstance(c, Write) and c.stream == own]
-    reader = version.handle.reader_of(parts, POSTINGS, entry.seqno)
-
-    def members(key: BitmapKey) -> int:
-        spans = [
-            stored_range(segment.to_bytes(4), key, range(1 << 40))
-            for segment in touched(version.members, SEGMENT_BITS)
-        ]
-        return sum(len(posting.members(values)) for _, values in reader.find(spans))
-
-    return (members(BitmapKey.EXISTS), members(DELETED)) if parts else (0, 0)

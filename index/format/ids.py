@@ -1,8 +1,8 @@
 """How row ids are grouped, and sets of them as bitmaps.
 
 Rows are read by *block*, and lanes by *chunk*. One bitmap covers one *bucket*, and holds
-*positions*, which count from the bucket's first id. The postings of one *segment* are stored
-together.
+*positions*, which count from the bucket's first id. The slabs of one *segment* share a
+summary.
 """
 
 import struct
@@ -20,12 +20,13 @@ BLOCK_BITS = 9
 BLOCK_ROWS = 1 << BLOCK_BITS
 CHUNK_BITS = 16  # One Roaring container.
 CHUNK_ROWS = 1 << CHUNK_BITS
-CHUNKS_PER_BUCKET = BUCKET_SIZE >> CHUNK_BITS
 SEGMENT_BITS = 23
 SEGMENT_BUCKET_BITS = SEGMENT_BITS - BUCKET_BITS
 
 Buckets = dict[int, BitMap]
 """A set of ids: the positions in each bucket, none of them empty."""
+
+NO_ROWS = BitMap()
 
 _NO_RUNS_COOKIE = 12346  # Starts Roaring's portable format.
 _MOST_IN_ARRAY = 4096  # A container with more members is a bitset.
@@ -110,13 +111,22 @@ def inside(bitmap: BitMap, bucket: int, ids: Ranges) -> BitMap:
         for start, stop in ids:
             if start <= low and high < stop:
                 return bitmap
+        if not ids or high < ids[0][0] or ids[-1][1] <= low:
+            return NO_ROWS
     return bitmap & in_bucket(ids, bucket)
 
 
-def chunks_of(bitmap: BitMap) -> list[int]:
-    """Return the chunks of a bucket in which a bitmap has members."""
-    span = range(bitmap.min() >> CHUNK_BITS, (bitmap.max() >> CHUNK_BITS) + 1)
-    return [n for n in span if bitmap.range_cardinality(n << CHUNK_BITS, (n + 1) << CHUNK_BITS)]
+def either(one: BitMap, other: BitMap) -> BitMap:
+    """Return the union. This and the next two may return an argument, and change neither."""
+    return one | other if one and other and one is not other else one or other
+
+
+def both(one: BitMap, other: BitMap) -> BitMap:
+    return one if one is other else one & other if one and other else NO_ROWS
+
+
+def less(one: BitMap, other: BitMap) -> BitMap:
+    return NO_ROWS if one is other else one - other if one and other else one
 
 
 def count_blocks(bitmap: BitMap) -> int:

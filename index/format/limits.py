@@ -16,9 +16,12 @@ class TableLimits(Limits):
     fresh_bytes: int = 96 * _KIB  # As stored.
     fresh_appends: int = 32  # Fresh rows are settled after this many appends, or either size above.
 
-    slab_bytes: int = 128 * _MIB  # How much a load or a rebuild works on at once, in each thread.
-    lane_rows: int = 4096  # Lanes are built when this many settled rows lack them.
-    choice_values: int = 2048  # A column's kind of index is chosen from at least this many values.
+    slab_bytes: int = 128 * _MIB  # The most that a slab's rows take in memory.
+    merged_slabs: int = 6  # A writer merges a bucket's small slabs once this many are alike.
+    unique_values: int = 2048  # Fewer values than this are never judged to be all different.
+    chunked_values: int = 16_384  # A lane with more values than this is stored in chunks.
+    named_keys: int = 1024  # In a slab, the most keys of one object that get paths of their own.
+    named_paths: int = 8192  # The same for all the objects of a column together.
     sort_bytes: int = 128 * _MIB  # An ordered scan spills to temporary files beyond this.
 
     most_groups: int = 1_000_000

@@ -1,7 +1,7 @@
-"""What a table says about itself: its fields, its indexes, and which ids each of them covers.
+"""What a table says about itself: its columns, and what its users have asked for.
 
-The `Manifest` changes seldom. The `Tally` is small, and every commit replaces it. Both are plain
-data, which docs/format-tables.md describes.
+The `Manifest` changes seldom, and knows nothing of where rows lie or how they are indexed. The
+`Tally` is small, and every commit replaces it. docs/format-tables.md describes both.
 """
 
 import hashlib
@@ -11,18 +11,17 @@ from typing import Any, Literal
 import pyarrow as pa
 from msgspec import Struct
 
-from index.filters import Path, path_at
+from index.filters import Path, path_at, whole_column
 from index.format import ranges
 from index.format.lazy import lazy
+from index.format.legacy.records import Format1Rows, OldKeyIndex
 from index.format.ranges import Ranges
-from index.format.type_codes import code_of, type_of
-from index.values import convert, recast
+from index.format.type_codes import type_of
+from index.values import LOOSE, convert, recast
+from index.values.shapes import shape_of_type, type_of_shape
 
 ID_COLUMN = "_id"
 ID_BYTES = 6
-
-Kind = Literal["values", "hashes", "words", "zones", "lane"]
-Spread = Literal["", "repeated", "ordered", "scattered", "unique"]
 
 
 class _Record(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -30,16 +29,11 @@ class _Record(Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 class Target(_Record, frozen=True):
-    """Something that can be indexed: a whole column, or the path `steps` inside it.
-
-    `index` and `search` are what the user asked for, and `spread` is what a sample of the values
-    showed. `targets.py` derives the indexes from these.
-    """
+    """The indexes that are wanted for a whole column, or for all at or below a path in it."""
 
     steps: tuple[str, ...] = ()
-    index: Literal["", "auto", "values"] = ""
+    index: Literal["", "auto", "values"] = ""  # With `auto`, each slab gets what suits it.
     search: bool = False
-    spread: Spread = ""  # Empty until enough values have been seen.
 
 
 class Field(_Record, frozen=True):
@@ -47,26 +41,43 @@ class Field(_Record, frozen=True):
 
     id: bytes
     name: str
-    code: bytes  # Its present type, as `type_codes` stores it.
+    code: bytes  # The type in which it is stored, as `type_codes` has it.
     targets: tuple[Target, ...] = (Target(),)  # The whole column first.
     # The types before and after each `set_type`. Stored values say how many they have been through.
     casts: tuple[tuple[bytes, bytes], ...] = ()
     nullable: bool = True
-    dense: bool = False  # Every settled row has a value.
     dropped: bool = False  # It stays listed, so that a new column never gets its id.
     former_names: tuple[str, ...] = ()  # To recognise data that still uses one of them.
+    named: bool = False  # A user chose its type, so data of another kind is refused.
+    shape_code: bytes = b"null"  # If it is stored as `LOOSE`.
+    respelled: bool = False  # It has drifted, and some older values now read as another kind.
 
     @lazy
     def type(self) -> pa.DataType:
         return type_of(self.code)
 
     @lazy
+    def shape(self) -> pa.DataType:
+        return type_of(self.shape_code)
+
+    @property
+    def shape_as_loose(self) -> pa.DataType:
+        """The shape that its values have, or would have as JSON text."""
+        return self.shape if self.type == LOOSE else shape_of_type(self.type)
+
+    @lazy
+    def query_type(self) -> pa.DataType:
+        """Its type to a query. That is `LOOSE` only if no one type fits its values."""
+        return type_of_shape(self.shape) if self.type == LOOSE else self.type
+
+    @lazy
+    def whole(self) -> Path:
+        return whole_column(self.name, self.query_type)
+
+    @lazy
     def former_types(self) -> list[pa.DataType]:
         """The types that `set_type` has taken the column away from."""
         return [type_of(before) for before, _ in self.casts]
-
-    def path(self, steps: tuple[str, ...] = (), view: str = "text") -> Path | None:
-        return path_at(self.name, steps, self.type, view)
 
     def adapted(self, stored: pa.Array, casts_done: int) -> pa.Array:
         """Convert stored values to the present type, skipping the casts that they have had."""
@@ -75,74 +86,20 @@ class Field(_Record, frozen=True):
         return stored if stored.type == self.type else convert(stored, self.type)
 
 
-class Variant(_Record, frozen=True):
-    """The entries of an index that have one type. Their keys start with `id`.
-
-    When a column widens, its index gains a variant, and the older entries stay as they are.
-    """
-
-    id: bytes
-    code: bytes
-
-    @lazy
-    def type(self) -> pa.DataType:
-        return type_of(self.code)
-
-
-class Index(_Record, frozen=True):
-    """One kind of index on one target. It is complete only for the ids in `covered`."""
-
-    id: bytes
-    shape: bytes  # A hash of all that must stay the same for its entries to stay valid.
-    kind: Kind
-    field: bytes
-    steps: tuple[str, ...] = ()
-    view: str = ""
-    covered: Ranges = ()
-    variants: tuple[Variant, ...] = ()
-    dropped: bool = False  # It stays listed until `compact` has removed its entries.
-
-    def variant_for(self, kind: pa.DataType) -> Variant:
-        """Return the variant, listed or new, that takes values of a type."""
-        code = code_of(kind)
-        # Types are compared, since another release of Arrow may give the same one another code.
-        listed = (variant for variant in self.variants if variant.type == kind)
-        return next(listed, None) or Variant(new_id((self.id, code)), code)
-
-
-class Format1Column(_Record, frozen=True, array_like=True):
-    """A column as format 1 had it, with an id for each name and type."""
-
-    id: bytes
-    field: bytes
-    code: bytes
-
-
-class Format1Rows(_Record, frozen=True):
-    """What it takes to read the rows and postings that format 1 wrote, all below the id `stop`."""
-
-    stop: int
-    last_version: int  # The table had no history stream up to here.
-    columns: tuple[Format1Column, ...]
-    layouts: tuple[tuple[bytes, tuple[int, ...]], ...]  # Each id, with its places in `columns`.
-
-
 class Manifest(_Record, frozen=True):
-    """A table's columns, indexes and settings."""
+    """A table's columns and settings."""
 
     fields: tuple[Field, ...] = ()
-    indexes: tuple[Index, ...] = ()
     key: bytes | None = None
+    time: tuple[bytes, tuple[str, ...]] | None = None  # A field's id, and the steps below it.
     auto: bool = False  # New columns are indexed too.
-    # What was asked for when the table had no columns yet: "key", "index" or "search", and a name.
+    # What was asked for when the table had no such column yet: "key", "time", "index" or "search",
+    # and a name.
     pending: tuple[tuple[str, str], ...] = ()
     strict: bool = False
     options: dict[str, Any] = {}  # How earlier loads read their input.
-    laned: Ranges = ()  # The ids for which upkeep need not build lanes.
-    # The ids whose rows `compact` must rewrite, as they have format 1, a dropped column or a cast
-    # to do.
-    outdated: Ranges = ()
     format1: Format1Rows | None = None
+    old_key_index: OldKeyIndex | None = None
 
     @lazy
     def by_name(self) -> dict[str, Field]:
@@ -159,10 +116,12 @@ class Manifest(_Record, frozen=True):
 
     @lazy
     def schema(self) -> pa.Schema:
-        return pa.schema([pa.field(f.name, f.type, f.nullable) for f in self.by_name.values()])
+        fields = self.by_name.values()
+        return pa.schema([pa.field(f.name, f.whole.type, f.nullable) for f in fields])
 
     @lazy
     def types(self) -> dict[str, pa.DataType]:
+        """The types in which the columns are stored."""
         return {name: field.type for name, field in self.by_name.items()}
 
     @lazy
@@ -170,33 +129,42 @@ class Manifest(_Record, frozen=True):
         return {name: field.former_types for name, field in self.by_name.items() if field.casts}
 
     @lazy
+    def named(self) -> frozenset[str]:
+        return frozenset(name for name, field in self.by_name.items() if field.named or field.casts)
+
+    @lazy
     def paths(self) -> list[Path]:
-        return [Path(name, (), "", kind) for name, kind in self.types.items()]
+        return [field.whole for field in self.by_name.values()]
 
     @lazy
     def query_types(self) -> dict[str, pa.DataType]:
         """What a query may name: the columns, and the row's id."""
-        return self.types if ID_COLUMN in self.types else {**self.types, ID_COLUMN: pa.int64()}
+        types = {name: field.query_type for name, field in self.by_name.items()}
+        return types if ID_COLUMN in types else {**types, ID_COLUMN: pa.int64()}
 
     @lazy
-    def live_indexes(self) -> tuple[Index, ...]:
-        return tuple(index for index in self.indexes if not index.dropped)
+    def time_path(self) -> Path | None:
+        if self.time is None or (field := self.by_id[self.time[0]]).dropped:
+            return None
+        return path_at(field.name, self.time[1], field.query_type)
 
     @lazy
-    def _indexes_by_path(self) -> dict[tuple[str, tuple[str, ...], str], dict[Kind, Index]]:
-        found: dict[tuple[str, tuple[str, ...], str], dict[Kind, Index]] = {}
-        for index in self.live_indexes:
-            name = self.by_id[index.field].name
-            found.setdefault((name, index.steps, index.view), {})[index.kind] = index
-        return found
+    def recipe(self) -> bytes:
+        """A hash of all that decides how a slab is built. `compact` rebuilds those of another.
 
-    def indexes_on(self, path: Path) -> dict[Kind, Index]:
-        return self._indexes_by_path.get((path.column, path.steps, path.view), {})
+        A column that arrives with the table's defaults does not change it.
+        """
+        usual = (Target(index="auto" if self.auto else ""),)
+        special = sorted(
+            (f.id, [(t.steps, t.index, t.search) for t in f.targets], len(f.casts), *marks)
+            for f in self.fields
+            if any(marks := (f.dropped, f.respelled)) or f.casts or f.targets != usual
+        )
+        return new_id((self.auto, special))
 
-    def path_of(self, index: Index) -> Path:
-        path = self.by_id[index.field].path(index.steps, index.view)
-        assert path is not None, "an index is dropped when its path ceases to exist"
-        return path
+    def is_searched(self, target: Target) -> bool:
+        """Under the default indexing, all text that is indexed at all is in the word index."""
+        return target.search or (self.auto and bool(target.index))
 
     @property
     def key_name(self) -> str | None:
@@ -214,11 +182,10 @@ class Tally(_Record, frozen=True):
 
     next_id: int = 0
     reserved: tuple[tuple[int, int, int], ...] = ()  # Ranges, each with the seqno that took it.
-    fresh: Ranges = ()  # Rows of small appends, which no index covers yet.
+    fresh: Ranges = ()
     deleted: int = 0  # Rows that are marked as deleted, and still stored.
     edits: int = 0  # Commits that are in the table's history.
     alters: int = 0  # Those of them that were restores, or changed columns or indexes on request.
-    purges: int = 0  # Commits that rewrote stored rows.
 
     @lazy
     def landed(self) -> Ranges:
@@ -232,10 +199,7 @@ class Tally(_Record, frozen=True):
 
 
 def new_id(parts: tuple[object, ...], taken: Container[bytes] = ()) -> bytes:
-    """Return an id for a field, an index or a variant.
-
-    It is a hash, so that loads which run at once, or on other machines, agree without asking.
-    """
+    """Return an id as a hash, so that loads which run at once agree on it without asking."""
     salt = 0
     while True:
         made = hashlib.blake2b(ascii((*parts, salt)).encode(), digest_size=ID_BYTES).digest()

@@ -1,4 +1,4 @@
-"""Sets of row ids as a few ranges. A manifest uses them to say which rows an index covers."""
+"""Sets of row ids as a few ranges."""
 
 from collections.abc import Iterable
 
@@ -48,6 +48,10 @@ def common(left: Ranges, right: Ranges) -> Ranges:
 def clipped(ranges: Ranges, start: int, stop: int) -> Ranges:
     """Return the part of a set that lies in `[start, stop)`."""
     return tuple([(max(a, start), min(b, stop)) for a, b in ranges if a < stop and b > start])
+
+
+def overlap(one: range, other: range) -> bool:
+    return one.start < other.stop and other.start < one.stop
 
 
 def size(ranges: Ranges) -> int:

@@ -3,7 +3,6 @@
 from typing import Literal, NamedTuple
 
 from index.bitmap.posting import POSTINGS
-from index.format.zone_maps import ZONES
 from persist import BlobMeta, NotFoundError, StreamRegistration
 from persist.bulk import (
     RESERVED_PREFIX,
@@ -19,13 +18,13 @@ from persist.bulk import (
 _MOST_LISTED = 20
 
 Role = Literal[
-    "manifest", "rows", "postings", "zones", "receipts", "fresh", "lanes", "files", "history",
-    "catalog",  # Format 1 had this in place of the manifest.
+    "manifest", "summaries", "slabs", "fresh", "postings", "receipts", "files", "history",
+    "catalog", "rows", "zones", "lanes",  # Only the older formats wrote to these.
 ]  # fmt: skip
 
 
 class _TransientCodec(LatestCodec):
-    """For a stream of a few inline parts, which is never merged. Commits drop its old parts."""
+    """For a stream that is never merged. Commits drop its old parts."""
 
     transient = True
 
@@ -35,12 +34,11 @@ LATEST, TRANSIENT = LatestCodec("bitstrata.latest"), _TransientCodec("bitstrata.
 # A new table registers its streams in this order.
 CODECS: dict[Role, BulkCodec] = {
     "manifest": TRANSIENT,
-    "rows": LATEST,
-    "postings": POSTINGS,
-    "zones": ZONES,
-    "receipts": LATEST,
+    "summaries": TRANSIENT,
+    "slabs": TRANSIENT,
     "fresh": TRANSIENT,
-    "lanes": LATEST,
+    "postings": POSTINGS,
+    "receipts": LATEST,
     "files": LATEST,
     "history": LATEST,
 }

@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from index.values.types import LIST, LOOSE, OBJECT
+
 _NAMED = {
     name.encode(): getattr(pa, name)()
     for name in (
@@ -11,12 +13,18 @@ _NAMED = {
         *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     )
 }
-_NAMES = {kind.id: name for name, kind in _NAMED.items()}
+_NAMED |= {b"loose": LOOSE, b"object": OBJECT, b"list": LIST}
+_NAMED |= {f"timestamp[{u}]".encode(): pa.timestamp(u) for u in ("s", "ms", "us", "ns")}
+_NAMED |= {f"utc[{u}]".encode(): pa.timestamp(u, "UTC") for u in ("s", "ms", "us", "ns")}
+_BY_TYPE_ID: dict[int, list[tuple[bytes, pa.DataType]]] = {}
+for _name, _kind in _NAMED.items():
+    _BY_TYPE_ID.setdefault(_kind.id, []).append((_name, _kind))
 
 
 def code_of(kind: pa.DataType) -> bytes:
     """Return a common type's name, and for any other an IPC schema with one field of that type."""
-    return _NAMES.get(kind.id) or pa.schema([("", kind)]).serialize().to_pybytes()
+    names = (name for name, named in _BY_TYPE_ID.get(kind.id, ()) if named == kind)
+    return next(names, b"") or pa.schema([("", kind)]).serialize().to_pybytes()
 
 
 @lru_cache(maxsize=512)

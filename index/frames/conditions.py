@@ -76,8 +76,8 @@ class FieldRef(Struct, frozen=True):
         text = form.format(".".join('"' + part.replace('"', '""') + '"' for part in parts))
         columns = {self.path.column: self.column_type}
         try:
-            true = compile_filter(text, {"v": value}, columns)
-            false = compile_filter(f"NOT ({text})", {"v": value}, columns)
+            true = compile_filter(text, {"v": value}, columns, reads_times=False)
+            false = compile_filter(f"NOT ({text})", {"v": value}, columns, reads_times=False)
         except QueryError:
             return UNKNOWN
         return Condition(true, false, True)

@@ -1,94 +1,98 @@
-"""The index of values: the rows that have each distinct value, or a list that holds it."""
+"""The index of values: the rows that have each distinct value."""
 
-from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 from pyroaring import BitMap
 
-from index.filters import Among, Contains, IsEmpty, IsNull, OnePath, leaf_matches
-from index.format.manifest import Index, Variant
-from index.format.postings import entry_key
-from index.indexes.interface import PathValues, Probe, Verdict
-from index.indexes.posted import (
-    FEW_TERMS,
-    Listing,
-    PostedKind,
-    holders_in_ranges,
-    holders_of_terms,
-    listed,
-    verdict,
-)
-from index.scan import BitmapKey
-from index.values import ValueSet, decode_keys
-from persist.bulk import Mask
+from index.bitmap.posting import positions_of
+from index.columns.directory import VALUES
+from index.columns.lanes import Lane, LaneData
+from index.filters import Condition
+from index.format.ids import NO_ROWS, less
+from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict, is_single, sought
+from index.indexes.postings import Listing, listed
+from index.values import ValueSet, decode_keys, has_ordinals, is_keyed
+from persist.bulk import Ints, KeyRange, binary_array
+
+_FEW_NUMBERS = 1024
+_MOST_RANGES = 32
 
 
-def single_keys(values: ValueSet, variant: Variant, most: int) -> list[bytes] | None:
-    """Return the key of each value of a set, if it is at most so many single values."""
-    if len(values.edges) > 2 * most:
+class Keys(NamedTuple):
+    """A set of values as the keys of one type."""
+
+    ranges: list[KeyRange]
+    singles: pa.Array | None  # The same, if each range is one key.
+    is_inverse: bool  # The set is all values but those.
+
+
+@lru_cache(maxsize=256)
+def keys_of(values: ValueSet, kind: pa.DataType) -> Keys:
+    values, is_inverse = sought(values)
+    ranges: list[KeyRange] = list(values.key_ranges(kind))
+    singles = binary_array([low for low, _ in ranges]) if all(map(is_single, ranges)) else None
+    return Keys(ranges, singles, is_inverse)
+
+
+def keys_for(lane: Lane, condition: Condition) -> Keys | None:
+    """Return the keys by which an index could find the rows that pass, if there are any."""
+    if (values := condition.passing(lane.type)) is None:
         return None
-    spans = values.key_ranges(variant.type)
-    return [low for low, _ in spans] if all(high == low + b"\0" for low, high in spans) else None
+    keys = keys_of(values, lane.type)
+    # A row that has one of the values that fail may also have one that passes.
+    return None if keys.is_inverse and lane.head.has_several else keys
 
 
-def sought(leaf: Among | Contains) -> tuple[ValueSet, bool]:
-    """Return the values to look for, and whether the condition holds for rows that lack them."""
-    if isinstance(leaf, Contains):
-        return leaf.values, leaf.negated
-    edges, domain = leaf.values.edges, leaf.values.domain
-    # A set that reaches both ends of its domain is all values but some.
-    if len(edges) % 2 and edges[0] == (domain.low if domain.width else b""):
-        return leaf.values.complement(), True
-    return leaf.values, False
+class _Values(IndexKind):
+    name, record = "values", VALUES
+
+    def suits(self, data: LaneData, traits: Traits) -> bool:
+        if not is_keyed(data.type) or traits.wanted != "auto":
+            return is_keyed(data.type) and traits.wanted == "values"
+        if not traits.is_common or traits.is_unique or not has_ordinals(data.type):
+            return traits.is_common and not traits.is_unique
+        sample = data.ordinals[:: 1 + data.count // (4 * _FEW_NUMBERS)]
+        return len(np.unique(sample)) <= _FEW_NUMBERS and data.distinct <= _FEW_NUMBERS
+
+    def listing(self, data: LaneData) -> Listing:
+        return listed(*data.coded, data.rows)
+
+    def cost(self, lane: Lane, condition: Condition) -> float | None:
+        if (keys := keys_for(lane, condition)) is None:
+            return None
+        if keys.singles is not None:
+            return 0.1 if len(keys.ranges) <= FEW_VALUES else len(keys.ranges) / 64
+        if len(keys.ranges) > _MOST_RANGES:
+            return None
+        return self.postings(lane).count_blocks(keys.ranges)
+
+    def lookup(self, lane: Lane, condition: Condition) -> Verdict:
+        keys, postings = keys_for(lane, condition), self.postings(lane)
+        assert keys is not None
+        if keys.singles is None or len(keys.ranges) <= FEW_VALUES:
+            hits = postings.holders(keys.ranges)
+        else:
+            hits = postings.holders_of(keys.singles)
+        return Verdict(less(lane.rows, hits) if keys.is_inverse else hits, NO_ROWS)
 
 
-class _Values(PostedKind):
-    def listing(self, rows: PathValues) -> Listing:
-        return listed(*rows.coded, rows.present[1])
-
-    def serves(self, leaf: OnePath) -> bool:
-        return not isinstance(leaf, IsNull | IsEmpty)
-
-    def keys_for(self, index: Index, leaf: OnePath) -> Iterator[BitmapKey]:
-        for variant in index.variants if isinstance(leaf, Among | Contains) else ():
-            assert isinstance(leaf, Among | Contains)
-            for key in single_keys(sought(leaf)[0], variant, FEW_TERMS) or ():
-                yield entry_key(variant.id, key)
-
-    def lookup(self, index: Index, leaf: OnePath, probe: Probe) -> Verdict | None:
-        hits = BitMap()
-        values, negated = (
-            sought(leaf) if isinstance(leaf, Among | Contains) else (None, leaf.negated)
-        )
-        for variant in index.variants:
-            if values is None:
-                # The condition is decided once for each distinct value, and not for each row.
-                holds = partial(_holds, replace(leaf, negated=False), variant)
-                own = holders_in_ranges(probe, variant, leaf, [(b"", None)], holds)
-            else:
-                own = _holders(probe, variant, leaf, values)
-            if own is None:
-                return None
-            hits = hits | own if hits else own
-        return verdict(leaf, probe, hits, True, negated)
+def count_values(lane: Lane, among: BitMap) -> tuple[pa.Array, Ints]:
+    """Return each value that some rows have, and in how many of them it is."""
+    terms, counts, wanted = [], [], None
+    for page in VALUE_INDEX.postings(lane).pages():
+        terms.append(page.terms)
+        if page.bitmap is not None:
+            counts.append(np.array([among.intersection_cardinality(page.bitmap)]))
+            continue
+        if wanted is None:
+            wanted = np.zeros(max(lane.head.stop, among.max() + 1), np.bool_)
+            wanted[positions_of(among)] = True
+        owners, rows = page.numbers_of(np.arange(len(page.terms)))
+        counts.append(np.bincount(owners[wanted[rows]], minlength=len(page.terms)))
+    return decode_keys(pa.concat_arrays(terms), lane.type), np.concatenate(counts)
 
 
-def _holders(probe: Probe, variant: Variant, leaf: OnePath, values: ValueSet) -> BitMap | None:
-    if (keys := single_keys(values, variant, FEW_TERMS)) is not None:
-        return holders_of_terms(probe, variant, keys)
-    name = "key ranges", variant.id, id(leaf)
-    if (spans := probe.meter.memo.get(name)) is None:
-        spans = probe.meter.memo[name] = values.key_ranges(variant.type)
-    if not spans:
-        return BitMap()
-    wanted = partial(values.contains_keys, stored_type=variant.type)
-    return holders_in_ranges(probe, variant, leaf, spans, wanted)
-
-
-def _holds(leaf: OnePath, variant: Variant, keys: pa.Array) -> Mask:
-    return leaf_matches(leaf, decode_keys(keys, variant.type))
-
-
-VALUES = _Values()
+VALUE_INDEX = _Values()

@@ -1,88 +1,150 @@
-"""The search index: the rows whose text has each word."""
+"""The word index: one for all the text of a slab, whatever its path.
+
+It lists values, and not rows, so a text that many rows share is split into words once. Each lane
+has a stretch of numbers: one for each value of its dictionary or, if it has none, for each row.
+"""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from index.filters import MOST_KEY_BYTES, Like, Need, OnePath, Search, split_words, word_needs
-from index.format.manifest import Index, Variant
-from index.format.postings import entry_key
-from index.indexes.interface import PathValues, Probe, Verdict
-from index.indexes.posted import (
-    FEW_TERMS,
-    Listing,
-    PostedKind,
-    holders_in_ranges,
-    holders_of_terms,
-    listed,
-    verdict,
-)
-from index.scan import BitmapKey
-from index.values.buffers import true, whole
-from persist.bulk import Mask, binary_buffers, order_of, successor, take
+from index.bitmap.posting import Positions, positions_of
+from index.columns.directory import Directory, Head
+from index.columns.lanes import Lane, LaneData
+from index.filters import Condition, Search
+from index.filters.word_keys import WordNeeds, split_words
+from index.format.ids import NO_ROWS
+from index.format.records import Records
+from index.format.slabs import WORDS
+from index.indexes.interface import IndexKind, Traits, Verdict
+from index.indexes.postings import Listing, Postings, listed
+from index.indexes.values import VALUE_INDEX
+from index.values.buffers import slots
+from persist.bulk import KeyRange, order_of, successor, take
 
-_ORDER = {"word": 0, "prefix": 1, "suffix": 2, "inside": 3}  # The cheapest first.
+_MOST_NEEDS = 8  # Further words of a long phrase would rule out little more.
+_FEW_VALUES = 32
 
 
-class _Words(PostedKind):
-    def listing(self, rows: PathValues) -> Listing:
-        texts, positions = rows.present
-        words, codes, holders = split_words(whole(texts))
-        order = order_of(words, presorted=False)
-        places = np.empty(len(words), np.uint32)
-        places[order] = np.arange(len(words), dtype=np.uint32)
-        return listed(take(words, order), places.take(codes), positions.take(holders))
+class WordWriter:
+    """Gathers the words of a slab's lanes."""
 
-    def serves(self, leaf: OnePath) -> bool:
-        return word_needs(leaf) is not None
+    def __init__(self) -> None:
+        self.next_number = 0
+        self._pieces: list[tuple[pa.Array, Positions, Positions]] = []
+        self._texts: list[pa.Array] = []  # Dictionaries, which wait to be split together.
 
-    def keys_for(self, index: Index, leaf: OnePath) -> Iterator[BitmapKey]:
-        asked = word_needs(leaf)
-        words = [need.text for need in asked.needs if need.kind == "word"] if asked else []
-        return (entry_key(each.id, word) for each in index.variants for word in words[:FEW_TERMS])
+    def add(self, data: LaneData, head: Head) -> None:
+        if head.zones:
+            self._texts.append(data.coded[0].view(pa.large_string()))
+            self.next_number += len(self._texts[-1])
+            return
+        self._split_dictionaries()
+        self._split(data.values, data.rows - np.uint32(head.first) + np.uint32(head.words_at))
+        self.next_number += head.stop - head.first
 
-    def lookup(self, index: Index, leaf: OnePath, probe: Probe) -> Verdict | None:
-        assert isinstance(leaf, Search | Like)
-        name = "needs", id(leaf)
-        if (asked := probe.meter.memo.get(name)) is None:
-            asked = probe.meter.memo[name] = word_needs(leaf)
-        assert asked is not None
-        hits, exact, helped = probe.among, asked.exact, False
-        for need in sorted(asked.needs, key=lambda need: _ORDER[need.kind]):
-            if not hits:
+    def _split_dictionaries(self) -> None:
+        if self._texts:
+            texts, self._texts = pa.concat_arrays(self._texts), []
+            first = self.next_number - len(texts)
+            self._split(texts, np.arange(first, self.next_number, dtype=np.uint32))
+
+    def _split(self, texts: pa.Array, numbers: Positions) -> None:
+        keys, codes, places = split_words(texts)
+        self._pieces.append((keys, codes, numbers.take(places)))
+
+    def listing(self) -> Listing | None:
+        self._split_dictionaries()
+        pieces, self._pieces = [piece for piece in self._pieces if len(piece[0])], []
+        if not pieces:
+            return None
+        merged = pa.concat_arrays([keys for keys, _, _ in pieces]).dictionary_encode()
+        order = order_of(merged.dictionary, presorted=False)
+        places = np.empty(len(order), np.uint32)
+        places[order] = np.arange(len(order), dtype=np.uint32)
+        places, start, codes = places.take(slots(merged.indices, "i4")), 0, []
+        for keys, own, _ in pieces:
+            codes.append(places[start:].take(own))
+            start += len(keys)
+        numbers = np.concatenate([numbers for _, _, numbers in pieces])
+        del pieces
+        return listed(take(merged.dictionary, order), np.concatenate(codes), numbers)
+
+
+def ranges_of(needs: WordNeeds) -> list[KeyRange]:
+    some = needs.needs[:_MOST_NEEDS]
+    return [(n.key, successor(n.key) if n.prefix else n.key + b"\0") for n in some]
+
+
+def word_holders(records: Records, needs: WordNeeds) -> BitMap:
+    """Return the numbers of the values that meet all of some needs, of which there must be one."""
+    if (found := records.memo.get(needs)) is None:
+        postings = Postings(records, WORDS)
+        for each in ranges_of(needs):
+            found = postings.holders([each]) if found is None else found & postings.holders([each])
+            if not found:
                 break
-            # The fewer rows are left, the sooner reading them beats reading more postings.
-            narrowed = probe._replace(rival_cost=min(probe.rival_cost, len(hits)))
-            found = [_holders(narrowed, variant, need) for variant in index.variants]
-            usable = [bitmap for bitmap in found if bitmap is not None]
-            if len(usable) < len(found):
-                exact = False
-            else:
-                hits, helped = hits & (usable[0] if len(usable) == 1 else _union(usable)), True
-        return verdict(leaf, probe, hits, exact, leaf.negated) if helped else None
+        records.memo[needs] = found
+    assert isinstance(found, BitMap)
+    return found
 
 
-def _union(bitmaps: list[BitMap]) -> BitMap:
-    return BitMap().union(*bitmaps)
+def lanes_among(directory: Directory, numbers: BitMap) -> Iterator[Head]:
+    """Yield the heads of the lanes that have some numbers."""
+    passed = 0
+    while passed < len(numbers):
+        head, following = directory.owner_of(numbers[passed])
+        yield head
+        passed = len(numbers) if following is None else numbers.rank(following - 1)
 
 
-def _holders(probe: Probe, variant: Variant, need: Need) -> BitMap | None:
-    if need.kind == "word":
-        return holders_of_terms(probe, variant, [need.text])
-    span = (need.text, successor(need.text)) if need.kind == "prefix" else (b"", None)
-    return holders_in_ranges(probe, variant, need, [span], partial(_meets, need))
+def share_of(head: Head, numbers: BitMap) -> BitMap:
+    """Return a lane's share of some numbers, as places in its dictionary or else as rows."""
+    count = head.distinct if head.zones else head.stop - head.first
+    own = numbers & BitMap(range(head.words_at, head.words_at + count))
+    return own.shift((0 if head.zones else head.first) - head.words_at)
 
 
-def _meets(need: Need, words: pa.Array) -> Mask:
-    if need.kind == "prefix":
-        return true(pc.starts_with(words, need.text))
-    found = (pc.ends_with if need.kind == "suffix" else pc.match_substring)(words, need.text)
-    cut_short: Mask = np.diff(binary_buffers(words)[0]) >= MOST_KEY_BYTES
-    return true(found) | cut_short
+def rows_with_values(lane: Lane, places: Positions) -> BitMap:
+    """Return the rows that have the values at some rising places of a lane's dictionary."""
+    if "values" in lane.head.indexes and len(places) <= _FEW_VALUES:
+        return VALUE_INDEX.postings(lane).holders_of(take(lane.keys, places))
+    chosen = np.zeros(lane.head.distinct, np.bool_)
+    chosen[places] = True
+    return lane.rows_with(chosen, lane.rows)
 
 
-WORDS = _Words()
+class _Words(IndexKind):
+    name = "words"
+
+    def suits(self, data: LaneData, traits: Traits) -> bool:
+        return False  # `search` decides, and a `WordWriter` builds it for all lanes at once.
+
+    def cost(self, lane: Lane, condition: Condition) -> float | None:
+        needs = condition.word_needs
+        if (
+            needs is None
+            or not needs.needs
+            or (lane.head.zones and not isinstance(condition, Search))
+        ):
+            return None
+        return 0.5
+
+    def lookup(self, lane: Lane, condition: Condition) -> Verdict:
+        needs, head = condition.word_needs, lane.head
+        assert needs is not None
+        hits = share_of(head, word_holders(lane.records, needs))
+        # In a row with several values, each need could be met by another.
+        exact = needs.exact and len(needs.needs) <= (1 if head.has_several else _MOST_NEEDS)
+        if not (hits and head.zones):
+            return Verdict(hits, NO_ROWS) if exact else Verdict(NO_ROWS, hits)
+        places = positions_of(hits)
+        lane.expect()
+        if not exact:
+            places = places[condition.test(take(lane.dictionary, places))]
+        return Verdict(rows_with_values(lane, places), NO_ROWS)
+
+
+WORD_INDEX = _Words()

@@ -14,7 +14,7 @@ from index.input.origins.listing import Document, InputFile
 from index.input.origins.names import near_partitions, partitions
 from index.input.text.cells import Style
 from index.values import NeedsText, is_number, show_type
-from index.values.json_text import text_array
+from index.values.buffers import text_array
 from index.values.parsing.checks import Trust, all_match
 
 _STYLE = Style()
@@ -47,7 +47,7 @@ def _partitions(entry: InputFile, settings: Settings) -> dict[str, str | None]:
 
 
 def _texts(values: list[str | None]) -> pa.Array:
-    return text_array([v if v is None else v.encode(errors="backslashreplace") for v in values])
+    return text_array(values, pa.string())
 
 
 def _partition(

@@ -12,11 +12,11 @@ from index.errors import InputError, QueryError
 from index.format import ranges
 from index.format.ids import Buckets, common, extent, ids_of, without
 from index.format.manifest import Field, Manifest, new_id
-from index.format.targets import with_wanted_indexes
 from index.format.version import TableVersion
 from index.query.fetch import table_of
 from index.query.matcher import Matcher, MatcherFor
-from index.values import always_converts
+from index.values import LOOSE, always_converts
+from index.values.shapes import joined_shape
 from persist import BlobMeta
 from persist.bulk import Entry
 
@@ -52,19 +52,24 @@ def seen_from(present: TableVersion, meta: BlobMeta, retyped: bool = True) -> Ta
     shown = {field.id for field in fields}
     hidden = [replace(f, dropped=True) for f in then.manifest.fields if f.id not in shown]
     manifest = replace(then.manifest, fields=(*fields, *hidden))
-    return then.under(with_wanted_indexes(manifest, then.tally, then.manifest))
+    return then.under(manifest)
 
 
 def _as_then(field: Field, then: Manifest, retyped: bool) -> Field:
     old = then.by_id.get(field.id)
     if old is None or old.dropped:  # Under another id, no value of a dropped column shows.
-        return Field(new_id((field.id,), then.by_id), field.name, field.code)
+        return Field(
+            new_id((field.id,), then.by_id), field.name, field.code, shape_code=field.shape_code
+        )
     if old.casts == field.casts:
         converts = always_converts(old.type, field.type)
+        converts &= (
+            field.type != LOOSE or joined_shape(old.shape_as_loose, field.shape) == field.shape
+        )
     else:
         converts = retyped and field.casts[: len(old.casts)] == old.casts
     if converts:
-        return replace(old, name=field.name, code=field.code, casts=field.casts)
+        return replace(field, targets=old.targets, respelled=field.respelled or old.respelled)
     return replace(old, name=field.name)
 
 

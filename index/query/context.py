@@ -1,13 +1,14 @@
 """What one running query carries: its budget, its deadline, and the count of what it has done."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
+from index.deadline import CHECK
 from index.errors import QueryError
-from index.filters import Leaf
+from index.filters import ComparePaths, Condition, Path
 from index.scan import ScanCancelledError
 from persist.bulk import Traffic
 
@@ -46,12 +47,10 @@ class Context:
         self.is_timed = timeout is not None
         self.strict = True  # If false, the caller asks `must_pause`, and stops where it can.
         self.budget, self.budgeted = budget, budget is not None
-        self.allowance = budget  # What is left of it for indexes.
-        # Work that buckets share. A key may hold a condition's `id`, as the plan keeps it alive.
-        self.memo: dict[Hashable, Any] = {}
         self.pulled = self.seeks = self.rows_checked = self.blocks_checked = 0
-        self.lane_bytes = 0  # The decoded size of the lanes that it has read.
-        self.used: dict[Leaf, list[str]] | None = None  # Filled in for `explain`.
+        self.used: dict[Condition | ComparePaths, list[str]] | None = None  # Kept for `explain`.
+        self.open_paths: set[Path] = set()  # Those in JSON text that it names, beside its filter.
+        self.notes: list[str] = []
         self.traffic = Traffic()
         self.abandoned = False  # Set from another thread, to end a run on an outdated version.
 
@@ -59,7 +58,6 @@ class Context:
         """Return a context for another run, which shares this one's deadline and its traffic."""
         other = Context(self._timeout, self.budget)
         other._deadline, other.traffic = self._deadline, self.traffic
-        other.used = None if self.used is None else {}
         return other
 
     def _is_late(self) -> bool:
@@ -78,20 +76,19 @@ class Context:
                 f"the query took longer than its timeout of {self._timeout:g} s"
             )
 
-    def afford(self, pieces: int) -> bool:
-        """Pay for reading some pieces of an index, unless the budget has too little left."""
-        if self.allowance is not None and pieces > self.allowance:
-            return False
-        self.count(pieces)
-        return True
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Count the reads made in the block, and let the deadline end its waits and long loops."""
+        token = CHECK.set(self.check if self.is_timed else None)
+        self.traffic.check = self.check
+        try:
+            with self.traffic:
+                yield
+        finally:
+            CHECK.reset(token)
 
-    def count(self, pieces: int) -> None:
-        self.pulled += pieces
-        if self.allowance is not None:
-            self.allowance -= pieces
-
-    def served(self, leaf: Leaf, way: str) -> None:
-        if self.used is not None and way not in (ways := self.used.setdefault(leaf, [])):
+    def served(self, condition: Condition | ComparePaths, way: str) -> None:
+        if self.used is not None and way not in (ways := self.used.setdefault(condition, [])):
             ways.append(way)
 
     def metrics(self) -> PageMetrics:

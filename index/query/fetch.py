@@ -1,112 +1,92 @@
-"""Reading the values of some paths in some rows: from lanes where all have one, else from rows."""
+"""Reading the values of some paths in some rows: from lanes where all have them, else from rows."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, starmap
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 from pyroaring import BitMap
 
-from index.bitmap.posting import BUCKET_BITS
-from index.filters import Path
-from index.format import ranges
-from index.format.ids import chunks_of, count_blocks, ids_in, in_bucket, inside
+from index.bitmap.posting import BUCKET_BITS, positions_of
+from index.columns.batch import RowBatch
+from index.columns.lanes import Lane
+from index.columns.results import assembled, takes
+from index.filters import WHOLE_ROW, Path
+from index.format.ids import ids_in
 from index.format.rows import Batch
-from index.format.threads import on_threads_if_remote
 from index.format.version import TableVersion
-from index.indexes import Lane
-from index.indexes.lane_chunks import Chunk
-from index.indexes.lanes import offsets_by_chunk
-from index.query.context import Context
+from index.indexes.slab import SlabIndex
+from index.values import is_keyed
 from index.values.buffers import from_numpy
+from index.values.types import LIST, OBJECT, count_fields
 from persist.bulk import Ints, indices
 
-FEW_BLOCKS = 2  # Reading this many blocks of rows beats reading a chunk of a lane.
+_STRUCT_VALUES_AT_ONCE = 1 << 20  # A struct has a slot for every field in every row, however rare.
+
+
+def batches_of(
+    version: TableVersion, ids: Ints, paths: Iterable[Path], keep: bool = True
+) -> Iterator[RowBatch]:
+    """Yield the columns that some paths lie in, for the stored rows with these rising ids."""
+    known, paths = version.manifest.by_name, list(paths)
+    names = (
+        known if WHOLE_ROW in paths else dict.fromkeys(p.column for p in paths if p.column in known)
+    )
+    for batch in version.rows.take(ids, [known[name] for name in names], keep):
+        yield RowBatch(dict(zip(names, batch.arrays, strict=True)), batch.ids, version.limits)
 
 
 def from_rows(
     version: TableVersion, ids: Ints, paths: Sequence[Path], keep: bool = True
 ) -> Iterator[Batch]:
     """Yield the values in the stored rows with these rising ids, in batches of bounded size."""
-    known = version.manifest.by_name
-    names = list(dict.fromkeys([path.column for path in paths if path.column in known]))
-    for batch in version.rows.take(ids, [known[name] for name in names], keep) if len(ids) else ():
-        columns = dict(zip(names, batch.arrays, strict=True))
-        yield Batch(batch.ids, [_values(path, columns, batch.ids) for path in paths])
+    width = sum([count_fields(path.type) for path in paths if path.type.num_fields])
+    for whole in batches_of(version, ids, paths, keep):
+        for batch in whole.cut(max(1, _STRUCT_VALUES_AT_ONCE // width)) if width else (whole,):
+            yield Batch(batch.ids, [batch.values(path) for path in paths])
 
 
-def _values(path: Path, columns: dict[str, pa.Array], ids: Ints) -> pa.Array:
-    column = columns.get(path.column)
-    return from_numpy(ids, pa.int64()) if column is None else path.values(column)
+def lanes_for(index: SlabIndex, path: Path) -> list[Lane] | None:
+    """Return the lanes that hold a path's values, or None if only the rows have them all."""
+    if path.view in ("any", "json") or not (
+        path.view or is_keyed(path.type) or path.type == pa.null()
+    ):
+        return None
+    if (lanes := index.lanes(path)) is None or index.unnamed(path):
+        return None
+    if path.view in ("text", "other") and any(lane.type == OBJECT for lane in lanes):
+        return None
+    lanes = [lane for lane in lanes if takes(path, lane.type)]
+    if path.view == "time":
+        lanes = [_as_times(index, lane) for lane in lanes]
+    return lanes if all(lane.head.zones or lane.type == LIST for lane in lanes) else None
+
+
+def _as_times(index: SlabIndex, lane: Lane) -> Lane:
+    times = index.spelled(lane)
+    return times if times is not None and times.head.count == lane.head.count else lane
 
 
 def read(
-    version: TableVersion,
-    context: Context,
-    bucket: int,
-    bitmap: BitMap,
-    paths: Sequence[Path],
-    keep: bool = True,
+    index: SlabIndex, bitmap: BitMap, paths: Sequence[Path], keep: bool = True
 ) -> Iterator[Batch]:
-    """Yield the values in some rows of a bucket, in id order. Text may come as a dictionary."""
-    manifest, lanes = version.manifest, {}
-    covered = ranges.within(version.tally.settled, bucket, BUCKET_BITS)
-    for path in paths:
-        if (lane := manifest.indexes_on(path).get("lane")) is not None:
-            lanes[path] = Lane(version, lane, bucket, context)
-            covered = ranges.common(covered, lane.covered)
-        elif path.column in manifest.by_name:
-            covered = ()
-    if not lanes or not covered or count_blocks(bitmap) <= FEW_BLOCKS:
+    """Yield the values in some rows of a slab, in id order. Text may come as a dictionary."""
+    version, bucket = index.version, index.slab.bucket
+    stored = [path for path in paths if path.column in version.manifest.by_name]
+    index.expect((), stored)
+    lanes = {path: own for path in stored if (own := lanes_for(index, path)) is not None}
+    if len(lanes) < len(set(stored)):
         yield from from_rows(version, ids_in(bucket, bitmap), paths, keep)
         return
-    rest = ranges.minus(ranges.within(ranges.EVERY_ID, bucket, BUCKET_BITS), covered)
-    for span in sorted(covered + rest):
-        if span in covered and (own := inside(bitmap, bucket, (span,))):
-            yield from from_lanes(version, bucket, own, paths, lanes)
-        elif span in rest and (own := bitmap & in_bucket((span,), bucket)):
-            yield from from_rows(version, ids_in(bucket, own), paths, keep)
-
-
-def has_lanes(version: TableVersion, paths: Sequence[Path]) -> bool:
-    manifest = version.manifest
-    stored = [path for path in paths if path.column in manifest.by_name]
-    return all("lane" in manifest.indexes_on(path) for path in stored)
-
-
-def from_lanes(
-    version: TableVersion,
-    bucket: int,
-    bitmap: BitMap,
-    paths: Sequence[Path],
-    lanes: dict[Path, Lane],
-) -> Iterator[Batch]:
-    numbers = chunks_of(bitmap)
-    offsets = offsets_by_chunk(bitmap, numbers)
-    remote = version.handle.remote
-    loaded = list(on_threads_if_remote(lambda lane: lane.load(numbers), lanes.values(), remote))
-    chunks = dict(zip(lanes, loaded, strict=True))
-    every, done = ids_in(bucket, bitmap), 0
-    for stretch in _stretches(loaded, len(numbers)):
-        arrays = {
-            path: lane.read(chunks[path][stretch], offsets[stretch]) for path, lane in lanes.items()
-        }
-        count = len(next(iter(arrays.values())))
-        ids, done = every[done : done + count], done + count
-        yield Batch(ids, [arrays[p] if p in arrays else from_numpy(ids, pa.int64()) for p in paths])
-
-
-def _stretches(loaded: Sequence[Sequence[Chunk | None]], count: int) -> Iterator[slice]:
-    """Group neighbouring chunks that can be read as one array in every lane."""
-    cuts = {0, count}
-    for chunks in loaded:
-        last = None
-        for at, chunk in enumerate(chunks):
-            if chunk is not None:  # A chunk with no values goes with any.
-                if last is not None and not chunk.reads_like(last):
-                    cuts.add(at)
-                last = chunk
-    return starmap(slice, pairwise(sorted(cuts)))
+    if index.is_remote:
+        every = (lane for own in lanes.values() for lane in own)
+        index.records.expect([n for lane in every for n in lane.names(lane.chunks_with(bitmap))])
+    positions = positions_of(bitmap)
+    ids = np.add(positions, bucket << BUCKET_BITS, dtype=np.int64)
+    arrays = {
+        path: assembled([lane.read(bitmap, positions) for lane in own], positions, path)
+        for path, own in lanes.items()
+    }
+    yield Batch(ids, [arrays[p] if p in arrays else from_numpy(ids, pa.int64()) for p in paths])
 
 
 def record_batch(arrays: Sequence[pa.Array], rows: int, schema: pa.Schema) -> pa.RecordBatch:

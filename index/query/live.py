@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from index.deadline import CHECK
 from index.errors import QueryError
 from index.filters import compile_filter, uses_now
 from index.format.streams import require_table
 from index.format.version import TableVersion
+from index.input import note
 from index.query.context import Context
 from index.query.cursor import Cursor
+from index.query.kinds import notes_on
 from index.query.matcher import Matcher
 from index.query.pages import check_table
-from index.query.plan import plan_filter
 from persist import BlobMeta, ExpiredError, NotFoundError
 from persist.bulk import Handle, Task
 
@@ -43,12 +45,22 @@ class Question:
         self.now, self._asked = now, False
 
     def __call__(self, version: TableVersion) -> Matcher:
-        manifest = version.manifest
-        compiled = compile_filter(self.where, self.params, manifest.query_types, self.now)
         if self._asked:
             self.context = self.context.again()
         self._asked = True
-        return Matcher(version, plan_filter(compiled, manifest, version.tally), self.context)
+        token = CHECK.set(self.context.check if self.context.is_timed else None)
+        try:
+            types = version.manifest.query_types
+            compiled = compile_filter(self.where, self.params, types, self.now)
+        finally:
+            CHECK.reset(token)
+        return Matcher(version, compiled, self.context)
+
+
+def answer(matcher: Matcher, work: Callable[[Matcher], _R]) -> tuple[_R, list[str]]:
+    """Do a query's work. Return its result, and the notes to write if that result is used."""
+    with matcher.context.running():
+        return work(matcher), notes_on(matcher)
 
 
 class LiveTable:
@@ -106,7 +118,10 @@ class LiveTable:
             version, early = self.current(), None
         while True:
             try:
-                return work(question(version)) if early is None else early.result()
+                result, notes = early.result() if early else answer(question(version), work)
+                for each in notes:
+                    note(each)
+                return result
             except ExpiredError:
                 expired, version, early = version, self.current(), None
                 if version is expired or version.meta.floor <= expired.meta.seqno:
@@ -114,7 +129,7 @@ class LiveTable:
 
     def _run_while_polling(
         self, question: Question, work: Callable[[Matcher], _R]
-    ) -> tuple[TableVersion, Future[_R] | None]:
+    ) -> tuple[TableVersion, Future[tuple[_R, list[str]]] | None]:
         """Do the work on the version last seen, while another thread polls the log.
 
         Return the current version, and the work's outcome if that is the version that it ran on.
@@ -128,9 +143,9 @@ class LiveTable:
             return meta
 
         polling = Task(poll)
-        outcome: Future[_R] = Future()
+        outcome: Future[tuple[_R, list[str]]] = Future()
         try:
-            outcome.set_result(work(question(seen.at(guess))))
+            outcome.set_result(answer(question(seen.at(guess)), work))
         except Exception as error:  # Raised later, and only if this version is the current one.
             outcome.set_exception(error)
         version = self.at(polling.result())

@@ -1,45 +1,32 @@
-"""Running a plan: the merge-join finds candidates by bucket, and a judge decides the rest."""
+"""Running a plan: summaries rule out slabs, the merge-join finds candidates in the others bucket by
+bucket, and each slab's residual decides the rest.
+"""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import groupby
 
-import pyarrow as pa
 from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.bitmap.source import raise_cause
-from index.filters import TRUE, Among, And, Path, matches
-from index.format import ranges
-from index.format.ids import (
-    SEGMENT_BITS,
-    SEGMENT_BUCKET_BITS,
-    Buckets,
-    add_ids,
-    count_of,
-    ids_of,
-    inside,
-    split,
-    touched,
-    without,
-)
+from index.filters import TRUE, And, Condition, Filter, Or, Path, conditions_of
+from index.format.ids import NO_ROWS, Buckets, add_ids, either, ids_of, inside, touched
 from index.format.lazy import lazy
-from index.format.manifest import Index
-from index.format.postings import FRESH_MATCHES
+from index.format.manifest import ID_COLUMN
+from index.format.marks import DELETED
 from index.format.ranges import Ranges
-from index.format.threads import on_threads_if_remote
+from index.format.records import Keeper
+from index.format.slabs import Slab
 from index.format.version import TableVersion
-from index.indexes import zones
+from index.indexes.slab import SlabIndex
+from index.indexes.zones import bounded_truth
 from index.query.context import Context
-from index.query.plan import Plan
-from index.query.plan.filters import covers_all
-from index.query.prefetch import prefetch_postings
-from index.query.residual import Judge, Judged, passing
+from index.query.plan import Plan, plan_filter
+from index.query.residual import Narrowed, Residual, passing
 from index.scan import (
     BitmapKey,
-    BitmapLiteral,
     BitmapQuery,
     BitmapScanMetrics,
-    BitmapTerm,
     Item,
     ScanDirection,
     ScanFaultError,
@@ -47,98 +34,80 @@ from index.scan import (
     count_bitmap_query,
     eval_bitmap_query_bucket_iter,
 )
-from index.values.buffers import from_numpy
-
-# A query that needs every bucket reads ahead this far: 64 buckets, at most 8 MiB for each key.
-_WINDOW_BITS = BUCKET_BITS + 6
 
 _ASCENDING = ScanDirection.ASCENDING
-_FRESH_TERM = BitmapTerm([BitmapLiteral(FRESH_MATCHES)])
+# A query works on this many slabs at a time, which bounds its memory.
+_REMOTE_WINDOW, _LOCAL_WINDOW = 512, 64
+_FEW_IN_DOUBT = 16  # In a slab. A page confirms so many before it knows whether it needs them.
+
+Window = dict[int, list[Residual]]  # By bucket.
 
 
 class Candidates:
     """The rows of one bucket that may match: `possible`, of which `confirm` keeps those that do."""
 
-    def __init__(self, matcher: "Matcher", bucket: int, found: BitMap) -> None:
-        self.bucket, self.possible, self.doubt = bucket, found, BitMap()
-        self._judged: Judged | None = None
-        if matcher.plan.rest is not TRUE:
-            fresh = matcher.fresh.get(bucket)
-            self._judge = Judge(matcher.version, matcher.context, bucket)
-            judged = self._judge.judge(matcher.plan.rest, found - fresh if fresh else found)
-            if fresh:  # These have met the whole filter already.
-                judged = judged._replace(sure=judged.sure | (fresh & found))
-            self._judged, self.possible, self.doubt = judged, judged.possible, judged.maybe
+    def __init__(self, bucket: int, found: BitMap, slabs: list[tuple[Residual, Narrowed]]) -> None:
+        self.bucket, self.possible, self.doubt, self._slabs = bucket, found, NO_ROWS, slabs
+        if slabs:
+            self.doubt = _union([each.maybe for _, each in slabs])
+            self.possible = either(_union([each.sure for _, each in slabs]), self.doubt)
 
     def confirm(self, among: BitMap | None = None) -> BitMap:
         """Return the matches among some of the possible rows, by default all."""
         among = self.possible if among is None else among
-        return self._judge.confirm(self._judged, among) if self._judged and self.doubt else among
+        if not self.doubt:
+            return among
+        version = self._slabs[0][0].index.version
+        slabs = [each for each in self._slabs if among.intersect(each[1].possible)]
+        return _union(version.in_waves(lambda each: each[0].confirm(each[1], among), slabs))
 
 
 class Matcher:
-    """One run of a plan on one version. The bitmaps that it gives must not be changed."""
+    """One run of a filter on one version. The bitmaps that it gives must not be changed."""
 
-    def __init__(self, version: TableVersion, plan: Plan, context: Context) -> None:
-        self.version, self.plan, self.context = version, plan, context
-        self._whole_segments = True
+    def __init__(self, version: TableVersion, where: Filter, context: Context) -> None:
+        self.version, self.context = version, context
+        self.plan: Plan = plan_filter(where, bool(version.tally.deleted))
+        self.keeper = Keeper(version.handle.cache)
+        self.reads: Sequence[Path] = ()  # Paths that the caller will read from lanes.
+        self._indexes: dict[int, SlabIndex] = {}
 
-    def scan_bucket_iter(
-        self, key: BitmapKey, members: range, direction: ScanDirection
-    ) -> Iterator[tuple[int, BitMap]]:
-        """Serve the merge-join as its bucket source."""
-        self.context.check()
-        buckets = touched(members, BUCKET_BITS)
-        if key is not FRESH_MATCHES:
-            return self.version.postings.scan(key, buckets, direction, self._whole_segments)
-        found = sorted(self.fresh.items(), reverse=direction is not _ASCENDING)
-        return (item for item in found if item[0] in buckets)
+    def index_of(self, slab: Slab) -> SlabIndex:
+        if (index := self._indexes.get(id(slab))) is None:
+            if len(self._indexes) >= 2 * _REMOTE_WINDOW:
+                self._indexes.clear()
+            index = self._indexes[id(slab)] = SlabIndex(self.version, slab, self.keeper)
+        return index
 
-    @lazy
-    def fresh(self) -> Buckets:
-        """The matches among the fresh rows."""
-        version = self.version
-        if not version.tally.fresh:
-            return {}
-        ids, fields = version.rows.fresh_ids(), version.manifest.by_name
+    def opened(self) -> list[SlabIndex]:
+        """Return the slabs that it has looked at lately."""
+        return list(self._indexes.values())
 
-        def values(path: Path) -> pa.Array:
-            if path.column not in fields:
-                return from_numpy(ids, pa.int64())
-            return path.values(version.rows.fresh_column(fields[path.column]))
-
-        if self.plan.where is not TRUE:
-            self.context.rows_checked += len(ids)
-            if not len(ids := ids[matches(self.plan.where, values, len(ids))]):
-                return {}
-        return without(add_ids({}, ids), version.deleted(version.tally.fresh))
-
-    def prefetch(self, members: range) -> None:
-        """Where requests are slow, read all the buckets that the join will need at once."""
-        if self.version.handle.remote:
-            prefetch_postings(self.version, self.plan, members, not self.context.budgeted)
+    def slabs(self, members: range | None = None) -> list[Slab]:
+        """Return the slabs that reach into some ids, less those that their summaries rule out."""
+        where = self.plan.where
+        found = self.version.slabs_in(members) if self.plan.query else []
+        return found if where is TRUE else [s for s in found if self._may_match(s, where)]
 
     def count(self) -> int:
-        self.context.check()
-        query = self.plan.query
-        if self.plan.rest is not TRUE:
-            return sum([len(bitmap) for _, bitmap in self.matches()])
-        total = count_of(self.fresh)
-        for window in split(self.version.members, _WINDOW_BITS) if query else ():
+        total, query = 0, self.plan.query
+        for window in self._windows(self.slabs(), _ASCENDING, lazily=False):
             assert query is not None
-            self.prefetch(window)
-            try:
-                total += self._count_within(query, window)
-            except Exception as fault:
-                raise_cause(fault)
+            members = _members_of(window)
+            if self.plan.rest is TRUE:
+                count = self._count_within(query, window, members)
+                if all(each.is_exact for own in window.values() for each in own):
+                    total += count
+                    continue
+            total += sum(
+                [len(each.confirm()) for each in self._found(window, members, _ASCENDING, True)]
+            )
         return total
 
     def matches(self, members: range | None = None) -> Iterator[tuple[int, BitMap]]:
         """Yield every match, by bucket, in rising order."""
-        found = self._all_candidates(self.version.members if members is None else members)
-        if self.plan.rest is TRUE:
-            return ((each.bucket, each.possible) for each in found)
-        return ((bucket, bitmap) for bucket, bitmap in self._confirmed(found) if bitmap)
+        found = self.candidates(self.version.members if members is None else members, _ASCENDING)
+        return ((each.bucket, bitmap) for each in found if (bitmap := each.confirm()))
 
     def among(self, ids: Ranges) -> Buckets:
         """Return the matches among a few ids, deleted rows too, from their rows and no index."""
@@ -150,118 +119,184 @@ class Matcher:
     ) -> Generator[Candidates, None, None]:
         """Yield the buckets in which the bitmap query finds rows, within `members`.
 
-        A caller who may stop early asks `lazily`, so that a bitmap is read only when it is reached.
+        A caller who may stop early asks `lazily`, so that little is read before it is reached.
         A page's budget or timeout ends it with `ScanLimitError`, which says where to go on.
         """
-        query = self.plan.query
-        if self.fresh:
-            query = BitmapQuery([*(query.terms if query else ()), _FRESH_TERM])
-        if query is None:
+        for number, window in enumerate(self._windows(self.slabs(members), direction, lazily)):
+            start = max(members.start, min(window) << BUCKET_BITS)
+            own = range(start, min(members.stop, (max(window) + 1) << BUCKET_BITS))
+            if number and self.context.must_pause():
+                raise ScanLimitError(own.start if direction is _ASCENDING else own.stop)
+            yield from self._found(window, own, direction, not lazily)
+
+    def candidates_in(self, slabs: list[Slab]) -> Iterator[Candidates]:
+        """Yield the candidates in just some slabs, which come in order."""
+        for window in self._windows(slabs, _ASCENDING, lazily=False):
+            yield from self._found(window, _members_of(window), _ASCENDING, False)
+
+    def _may_match(self, slab: Slab, node: Filter) -> bool:
+        if isinstance(node, And | Or):
+            each = (self._may_match(slab, child) for child in node.children)
+            return all(each) if isinstance(node, And) else any(each)
+        if not isinstance(node, Condition):
+            return True
+        if (field := self.version.manifest.by_name.get(node.path.column)) is not None:
+            return bounded_truth(slab, field, node) is not False
+        return node.path.column != ID_COLUMN or self._may_have_id(slab, node)
+
+    def _may_have_id(self, slab: Slab, node: Condition) -> bool:
+        values = node.passing(node.path.type)
+        return values is None or values.meets(slab.members)
+
+    @lazy
+    def _conditions(self) -> list[Condition]:
+        return [each for each in conditions_of(self.plan.where) if isinstance(each, Condition)][:64]
+
+    def _windows(
+        self, slabs: list[Slab], direction: ScanDirection, lazily: bool
+    ) -> Iterator[Window]:
+        """Cut the slabs to be read into windows of whole buckets, and fetch each when it is due."""
+        self.context.check()
+        remote = self.version.handle.remote
+        room = _REMOTE_WINDOW if remote else _LOCAL_WINDOW
+        size = len(slabs) if self.context.budgeted else 1 if lazily and remote else room
+        window: Window = {}
+        held = 0
+        for bucket, own in groupby(slabs[:: 1 if direction is _ASCENDING else -1], _bucket_of):
+            window[bucket] = [Residual(self.index_of(slab), self.context) for slab in own]
+            if (held := held + len(window[bucket])) >= size:
+                yield self._fetched(window)
+                window, held, size = {}, 0, room
+        if window:
+            yield self._fetched(window)
+
+    def _fetched(self, window: Window) -> Window:
+        """Where requests are slow, make all of a window's look-ups together, ahead of the join."""
+        version = self.version
+        if not version.handle.remote or self.context.budgeted:
+            return window
+
+        def look_up(residual: Residual) -> None:
+            residual.index.expect(self._conditions, self.reads)
+            for node in self.plan.lookups.values():
+                residual.look_up(node)
+
+        slabs = [each for own in window.values() for each in own]
+        with version.fetching_marks([each.index.slab for each in slabs]):
+            version.in_waves(look_up, slabs)
+        return window
+
+    def _found(
+        self, window: Window, members: range, direction: ScanDirection, is_all_wanted: bool
+    ) -> Iterator[Candidates]:
+        joined = self._joined(window, members, direction)
+        if not self.version.handle.remote or self.context.budgeted:
+            for bucket, bitmap in joined:
+                slabs = window[bucket] if self._is_open(window[bucket]) else []
+                yield Candidates(bucket, bitmap, [self._narrowed(each, bitmap) for each in slabs])
             return
-        budget = self._reserve_budget(query)
-        for stretch in self._stretches(members, direction):
-            # Reading a whole segment is a waste where zones have ruled out most of it.
-            is_narrow = 4 * len(stretch) <= min(len(members), 1 << SEGMENT_BITS)
-            self._whole_segments = not (lazily or is_narrow)
-            self.prefetch(stretch[nearest(direction)] if lazily else stretch)
-            yield from self._joined(query, stretch, direction, budget)
+
+        def decide(pair: tuple[Residual, BitMap]) -> tuple[Residual, Narrowed]:
+            residual, found = self._narrowed(*pair)
+            if found.maybe and (is_all_wanted or len(found.maybe) <= _FEW_IN_DOUBT):
+                found = Narrowed(found.node, residual.confirm(found, found.possible), NO_ROWS)
+            elif found.maybe and len(window) > 1:  # A page that has come so far may find nothing.
+                scanned = residual.scan(found, found.possible)
+                found = found._replace(sure=scanned.sure, maybe=scanned.maybe)
+            return residual, found
+
+        found = list(joined)
+        opened = [(r, own) for n, own in found if self._is_open(window[n]) for r in window[n]]
+        decided: dict[int, list[tuple[Residual, Narrowed]]] = {}
+        for pair in self.version.in_waves(decide, opened):
+            decided.setdefault(pair[0].index.slab.bucket, []).append(pair)
+        yield from (Candidates(bucket, own, decided.get(bucket, [])) for bucket, own in found)
+
+    def _is_open(self, slabs: list[Residual]) -> bool:
+        return self.plan.rest is not TRUE or not all(each.is_exact for each in slabs)
+
+    def _narrowed(self, residual: Residual, found: BitMap) -> tuple[Residual, Narrowed]:
+        node = self.plan.rest if residual.is_exact else self.plan.where
+        own = inside(found, residual.index.slab.bucket, residual.index.slab.spans)
+        return residual, residual.narrow(node, own)
 
     def _joined(
-        self, query: BitmapQuery, members: range, direction: ScanDirection, budget: int | None
-    ) -> Iterator[Candidates]:
+        self, window: Window, members: range, direction: ScanDirection
+    ) -> Iterator[tuple[int, BitMap]]:
+        query, context = self.plan.query, self.context
+        assert query is not None
+        # The join needs a bucket of each key in order to begin.
+        budget = None if context.budget is None else max(context.budget, len(query.keys()))
         scan = eval_bitmap_query_bucket_iter(
-            self, query, members, BUCKET_SIZE, direction, budget=budget, on_metrics=self._note
+            _Source(self, window),
+            *(query, members, BUCKET_SIZE, direction),
+            budget=budget,
+            on_metrics=self._note,
         )
-        ids = ((members.start, members.stop),)
+        may_pause = context.budgeted or not self.version.handle.remote
         try:
             for marked in scan:
-                self.context.check()
+                context.check()
                 if isinstance(marked, Item):
                     bucket, bitmap = marked.value
-                    if bitmap := inside(bitmap, bucket, ids):
-                        yield Candidates(self, bucket, bitmap)
-                elif self.context.must_pause() and members.start < marked.position < members.stop:
+                    if bitmap := inside(bitmap, bucket, ((members.start, members.stop),)):
+                        yield bucket, bitmap
+                elif may_pause and context.must_pause() and marked.position in members[1:]:
                     raise ScanLimitError(marked.position)
         except ScanFaultError as fault:
             raise_cause(fault)
         finally:
             scan.close()
 
-    def _reserve_budget(self, query: BitmapQuery) -> int | None:
-        """Share a budget between the join, which needs a bucket of each key, and the indexes."""
-        context = self.context
-        if context.budget is None:
-            return None
-        share = context.budget if self.plan.rest is TRUE else context.budget // 2
-        own = max(share, len(query.keys()))
-        context.allowance = max(0, context.budget - own)
-        return own
-
-    def _stretches(self, members: range, direction: ScanDirection) -> Iterator[range]:
-        """Yield the stretches of ids to join, leaving out buckets that zones or ids rule out."""
-        if self.context.budgeted or not self._bounds:
-            yield members
-            return
-        wanted = ranges.clipped(self.version.tally.landed, members.start, members.stop)
-        step = 1 if direction is _ASCENDING else -1
-        for segment in ranges.groups(wanted, SEGMENT_BITS)[::step]:
-            first = segment << SEGMENT_BUCKET_BITS
-            buckets = set(range(first, first + (1 << SEGMENT_BUCKET_BITS)))
-            fresh = buckets & set(self.fresh)
-            for leaf, index in self._bounds:
-                buckets &= zones.buckets_that_may_hold(
-                    self.version, self.context, index, leaf, segment
-                )
-            if buckets := buckets | fresh:
-                start, stop = min(buckets) << BUCKET_BITS, (max(buckets) + 1) << BUCKET_BITS
-                if stretch := range(max(start, members.start), min(stop, members.stop)):
-                    yield stretch
-
-    @lazy
-    def _bounds(self) -> list[tuple[Among, Index]]:
-        """The conditions that every match meets, and that zones can judge for all settled rows."""
-        rest, version = self.plan.rest, self.version
-        leaves = [
-            x for x in (rest.children if isinstance(rest, And) else (rest,)) if type(x) is Among
-        ]
-        found = ((leaf, version.manifest.indexes_on(leaf.path).get("zones")) for leaf in leaves)
-        return [(leaf, own) for leaf, own in found if own and covers_all(own, version.tally)]
-
-    def _all_candidates(self, members: range) -> Iterator[Candidates]:
-        self.context.check()
-        for window in split(members, _WINDOW_BITS):
-            yield from self.candidates(window, _ASCENDING)
-
-    def _confirmed(self, found: Iterable[Candidates]) -> Iterator[tuple[int, BitMap]]:
-        """Confirm each bucket's candidates. Only those in doubt may have to wait for storage."""
-        rest = iter(found)
-        for each in rest:
-            if each.doubt:
-                remote = self.version.handle.remote
-                yield from on_threads_if_remote(_confirm, chain([each], rest), remote)
-            else:
-                yield _confirm(each)
-
-    def _count_within(self, query: BitmapQuery, window: range) -> int:
+    def _count_within(self, query: BitmapQuery, window: Window, members: range) -> int:
         literals = query.terms[0].literals
-        if len(query.terms) > 1 or len(literals) > 1:
-            return count_bitmap_query(self, query, window, BUCKET_SIZE)
-        # One key has nothing to be joined with.
-        buckets = self.scan_bucket_iter(literals[0].key, window, _ASCENDING)
-        return sum([len(bitmap) for _, bitmap in buckets])
+        if len(query.terms) == 1 and len(literals) == 1:  # One key has nothing to be joined with.
+            source = _Source(self, window)
+            return sum([len(own) for n in window for own in source.by_slab(literals[0].key, n)])
+        try:
+            return count_bitmap_query(_Source(self, window), query, members, BUCKET_SIZE)
+        except ScanFaultError as fault:
+            raise_cause(fault)
 
     def _note(self, scanned: BitmapScanMetrics) -> None:
         self.context.pulled += scanned.buckets_evaluated
         self.context.seeks += scanned.seeks
 
 
-def nearest(direction: ScanDirection) -> slice:
-    """Return the slice of a range of ids that picks the one at which a scan begins."""
-    return slice(1) if direction is _ASCENDING else slice(-1, None)
+class _Source:
+    """Serves the merge-join with the bitmaps of one window."""
+
+    def __init__(self, matcher: Matcher, window: Window) -> None:
+        self._matcher, self._window = matcher, window
+
+    def by_slab(self, key: BitmapKey, bucket: int) -> list[BitMap]:
+        matcher = self._matcher
+        matcher.context.check()
+        if (node := matcher.plan.lookups.get(key)) is not None:
+            return [each.look_up(node) for each in self._window[bucket]]
+        if key == DELETED:
+            return [matcher.version.deleted_in(bucket)]
+        return [each.index.stored for each in self._window[bucket]]
+
+    def scan_bucket_iter(
+        self, key: BitmapKey, members: range, direction: ScanDirection
+    ) -> Iterator[tuple[int, BitMap]]:
+        buckets = touched(members, BUCKET_BITS)
+        for bucket in sorted(self._window, reverse=direction is not _ASCENDING):
+            if bucket in buckets and (found := _union(self.by_slab(key, bucket))):
+                yield bucket, found
 
 
-def _confirm(candidates: Candidates) -> tuple[int, BitMap]:
-    return candidates.bucket, candidates.confirm()
+def _union(bitmaps: list[BitMap]) -> BitMap:
+    return bitmaps[0] if len(bitmaps) == 1 else NO_ROWS.union(*bitmaps)
+
+
+def _members_of(window: Window) -> range:
+    return range(min(window) << BUCKET_BITS, (max(window) + 1) << BUCKET_BITS)
+
+
+def _bucket_of(slab: Slab) -> int:
+    return slab.bucket
 
 
 MatcherFor = Callable[[TableVersion], Matcher]

@@ -10,16 +10,18 @@ from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.errors import QueryError
-from index.filters import IsNull, Path, fingerprint
+from index.filters import Among, Compares, Fails, Filter, IsNull, Path, conditions_of, fingerprint
+from index.filters.moments import Moment
+from index.filters.pairs import COMPARABLE
 from index.filters.tree import all_of
 from index.format.ids import BLOCK_BITS
 from index.format.version import TableVersion
 from index.query.context import PageMetrics
 from index.query.cursor import Cursor
 from index.query.fetch import table_of
+from index.query.kinds import Holds
 from index.query.matcher import Candidates, Matcher
 from index.query.order import mark_of, top
-from index.query.plan import plan_filter
 from index.query.plan.projection import Projection
 from index.scan import ScanDirection, ScanLimitError
 
@@ -81,10 +83,23 @@ def read_page(matcher: Matcher, request: PageRequest, shown: Projection) -> Page
     return Page(rows, ids, following, matcher.context.metrics(), version.meta.seqno)
 
 
-def null_matches(matcher: Matcher, path: Path) -> Matcher:
-    """Return a run that finds the matches in which a path is null. Those come last in any order."""
-    version, where = matcher.version, all_of([matcher.plan.where, IsNull(path)])
-    return Matcher(version, plan_filter(where, version.manifest, version.tally), matcher.context)
+def ordered_by(matcher: Matcher, path: Path) -> list[Path]:
+    """Return the views of a path by which rows are ordered, one after the other."""
+    holds = Holds(matcher, path, "order by")
+    if holds.is_several:
+        raise QueryError(
+            f"cannot order by {path}, since a row can have several values of it. "
+            "A facet counts the elements of a list"
+        )
+    return holds.ordered
+
+
+def unordered(matcher: Matcher, path: Path, views: list[Path]) -> Matcher:
+    """Return a run that finds the matches with no value in any view. Those come last."""
+    lacking: Filter = IsNull(path)
+    if views[0].view == "time":
+        lacking = Fails(Compares(path, ((COMPARABLE, (Moment("timestamp", 0),)),)))
+    return Matcher(matcher.version, all_of([matcher.plan.where, lacking]), matcher.context)
 
 
 def _in_order(
@@ -94,11 +109,14 @@ def _in_order(
     version, descending, wanted = matcher.version, request.descending, request.limit + 1
     if after is not None and not version.stored(((after, after + 1),)):
         raise QueryError("the cursor is not valid here: it names a row that does not exist")
-    mark = None if after is None else mark_of(version, path, after)
-    ids = [] if after is not None and mark is None else top(matcher, path, descending, mark, wanted)
+    views, ids = ordered_by(matcher, path), list[int]()
+    for view in views:
+        mark = None if after is None else mark_of(version, view, after)
+        if (after is None or mark is not None) and len(ids) < wanted:
+            ids, after = ids + top(matcher, view, descending, mark, wanted - len(ids)), None
     if len(ids) < wanted:
-        start = after + (not descending) if after is not None and mark is None else None
-        ids += _Pager(null_matches(matcher, path), wanted - len(ids), descending).run(start)[0]
+        start = None if after is None else after + (not descending)
+        ids += _Pager(unordered(matcher, path, views), wanted - len(ids), descending).run(start)[0]
     return ids[: request.limit], ids[request.limit - 1] if len(ids) == wanted else None
 
 
@@ -173,7 +191,7 @@ def _up_to_blocks(left: BitMap, doubt: BitMap, blocks: int, descending: bool) ->
 
 
 def _check_question(cursor: Cursor, matcher: Matcher, request: PageRequest) -> None:
-    if cursor.filter != _filter_name(matcher):
+    if not _is_for_filter(cursor, matcher):
         raise QueryError(
             "the cursor belongs to another filter. Give the same filter and parameters"
         )
@@ -185,7 +203,16 @@ def _check_question(cursor: Cursor, matcher: Matcher, request: PageRequest) -> N
 
 
 def _filter_name(matcher: Matcher) -> bytes:
-    return fingerprint(matcher.plan.where)[:_NAME_BYTES]
+    return fingerprint(matcher.plan.where)[: _NAME_BYTES + 1]
+
+
+def _is_for_filter(cursor: Cursor, matcher: Matcher) -> bool:
+    if _filter_name(matcher)[: max(_NAME_BYTES, len(cursor.filter))] == cursor.filter:
+        return True
+    # A cursor of an older format has a shorter name, which other conditions spelled differently.
+    conditions = conditions_of(matcher.plan.where)
+    is_plain = all(isinstance(each, Among) and not each.path.steps for each in conditions)
+    return len(cursor.filter) == _NAME_BYTES and not is_plain
 
 
 def _order_name(request: PageRequest) -> bytes:

@@ -1,20 +1,21 @@
-"""A filter's matches as a Dask data frame, in partitions by id range."""
+"""A filter's matches as a Dask data frame, in partitions of about one size."""
 
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from index.bitmap.posting import BUCKET_BITS
-from index.format import ranges
-from index.format.ids import ids_of
+from index.format.ids import BLOCK_ROWS, ids_of
 from index.format.streams import CODECS
 from index.format.version import TableVersion
 from index.query.context import Context
 from index.query.fetch import table_of
 from index.query.matcher import Matcher
-from index.query.plan import plan_filter
 from index.query.plan.projection import Projection
+
+_PARTITION_BYTES = 16 * 1024 * 1024  # Of whole rows in memory, before the filter.
+_OLD_ROW_BYTES = 256  # A guess, for rows whose size no summary gives.
 
 
 def to_dask(matcher: Matcher, shown: Projection) -> Any:
@@ -22,10 +23,21 @@ def to_dask(matcher: Matcher, shown: Projection) -> Any:
         import dask.dataframe as dd
     except ImportError as error:
         raise ImportError("to_dask needs Dask: install bitstrata with the extra 'dask'") from error
-    buckets = ranges.groups(matcher.version.tally.landed, BUCKET_BITS) or [0]
-    return dd.from_map(
-        _Partitions(matcher, shown), buckets, meta=_frame(shown.schema.empty_table())
-    )
+    edges = [0, *_edges(matcher), matcher.version.members.stop]
+    meta = _frame(shown.schema.empty_table())
+    return dd.from_map(_Partitions(matcher, shown), edges[:-1], edges[1:], meta=meta)
+
+
+def _edges(matcher: Matcher) -> Iterator[int]:
+    """Yield the ids at which to begin each partition but the first."""
+    last, room = 0, _PARTITION_BYTES
+    for slab in sorted(matcher.slabs(), key=lambda slab: slab.spans):
+        ids = range(max(last, slab.members.start), slab.members.stop)
+        row_bytes = max(1, slab.size // len(slab.members)) if slab.size else _OLD_ROW_BYTES
+        while (fitting := max(BLOCK_ROWS, room // row_bytes)) < len(ids):
+            ids, room = ids[fitting:], _PARTITION_BYTES
+            yield (last := ids.start)
+        room -= len(ids) * row_bytes
 
 
 def _frame(rows: pa.Table) -> Any:
@@ -36,7 +48,7 @@ def _frame(rows: pa.Table) -> Any:
 
 
 class _Partitions:
-    """Reads one bucket. In another process it opens the store again, at the same version."""
+    """Reads one range of ids. In another process it opens the store again, at the same version."""
 
     def __init__(self, matcher: Matcher, shown: Projection) -> None:
         version = matcher.version
@@ -51,12 +63,14 @@ class _Partitions:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_version": None}
 
-    def __call__(self, bucket: int) -> Any:
+    def __call__(self, start: int, stop: int, columns: list[str] | None = None) -> Any:
+        """Dask passes `columns` when it needs only some."""
         if self._version is None:
             handle = self._ticket.open(CODECS.values())
             self._version = TableVersion(handle, self._streams, handle.current())
-        version = self._version
-        plan = plan_filter(self._where, version.manifest, version.tally)
-        members = version.members[bucket << BUCKET_BITS : (bucket + 1) << BUCKET_BITS]
-        found = dict(Matcher(version, plan, Context()).matches(members))
-        return _frame(table_of(version, ids_of(found), *self._shown))
+        version, (paths, schema) = self._version, self._shown
+        if columns is not None:
+            places = [schema.get_field_index(name) for name in columns]
+            paths, schema = [paths[at] for at in places], pa.schema([schema[at] for at in places])
+        found = dict(Matcher(version, self._where, Context()).matches(range(start, stop)))
+        return _frame(table_of(version, ids_of(found), paths, schema))

@@ -11,16 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
+from index.columns.results import plain
 from index.filters import Path
 from index.format.ids import BLOCK_BITS
 from index.format.rows import Batch
 from index.format.threads import on_threads, on_threads_if_remote
-from index.query.fetch import has_lanes, read, record_batch
+from index.input import note
+from index.query.fetch import lanes_for, read, record_batch
+from index.query.kinds import notes_on
 from index.query.matcher import Matcher
 from index.query.order import Mark, Walk
-from index.query.pages import null_matches
+from index.query.pages import ordered_by, unordered
 from index.query.plan.projection import Projection
-from index.query.summaries.coded import plain
 from index.scan import ScanDirection
 from index.values import encode_keys, has_ordinals, ordinals
 from index.values.buffers import from_numpy, valid
@@ -36,17 +38,30 @@ _OUTPUT_BYTES = 8 * 1024 * 1024
 def scan(
     matcher: Matcher, shown: Projection, order: Path | None, descending: bool
 ) -> Generator[pa.RecordBatch, None, None]:
-    matcher.context.check()
-    if order is not None:
-        if not pa.types.is_null(order.type):
-            for batch in _sorted(matcher, shown, order, descending):
-                matcher.context.check()
+    """Begin a scan. A bad order is refused here, and not at the first batch."""
+    with matcher.context.running():
+        views = [] if order is None else ordered_by(matcher, order)
+        for each in notes_on(matcher):
+            note(each)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for view in views:
+            yield from _sorted(matcher, shown, view, descending) if view.type != pa.null() else ()
+        rest = matcher if order is None else unordered(matcher, order, views)
+        for ids, arrays in _Shares(rest, shown.paths).read(_buckets(rest, descending), descending):
+            batch = record_batch(arrays, len(ids), shown.schema)
+            yield batch.take(indices(np.arange(len(ids))[::-1])) if descending and arrays else batch
+
+    def running() -> Generator[pa.RecordBatch, None, None]:
+        with closing(batches()) as rest:  # type: ignore[type-var]
+            while True:
+                with matcher.context.running():
+                    matcher.context.check()
+                    if (batch := next(rest, None)) is None:
+                        return
                 yield batch
-        matcher = null_matches(matcher, order)
-    reader = _Shares(matcher, shown.paths)
-    for ids, arrays in reader.read(_buckets(matcher, descending), descending):
-        batch = record_batch(arrays, len(ids), shown.schema)
-        yield batch.take(indices(np.arange(len(ids))[::-1])) if descending and arrays else batch
+
+    return running()
 
 
 def _buckets(matcher: Matcher, descending: bool) -> Iterator[tuple[int, BitMap]]:
@@ -61,9 +76,14 @@ class _Shares:
     """Reads rows in shares whose size follows that of the rows seen so far."""
 
     def __init__(self, matcher: Matcher, paths: Sequence[Path]) -> None:
-        self._version, self._context, self._paths = matcher.version, matcher.context, paths
-        self._laned = has_lanes(matcher.version, paths)
-        self._rows, self._most = _LANE_SHARES if self._laned else _ROW_SHARES
+        self._matcher, self._paths = matcher, paths
+        self._version, self._context = matcher.version, matcher.context
+        newest = [slab for slab in matcher.version.catalog.slabs[-1:] if slab.id]
+        stored = [path for path in paths if path.column in matcher.version.manifest.by_name]
+        self._laned = all(
+            lanes_for(matcher.index_of(s), p) is not None for s in newest for p in stored
+        )
+        self._rows, self._most = _LANE_SHARES if self._laned and newest else _ROW_SHARES
 
     def read(self, buckets: Iterable[tuple[int, BitMap]], backwards: bool) -> Iterator[Batch]:
         """Yield batches. `backwards` turns their order, but not that of the rows in each."""
@@ -95,7 +115,8 @@ class _Shares:
             Batch(
                 ids, [plain(each, path.type) for each, path in zip(own, self._paths, strict=True)]
             )
-            for ids, own in read(self._version, self._context, *share, self._paths, keep=False)
+            for slab, piece in self._version.pieces(*share)
+            for ids, own in read(self._matcher.index_of(slab), piece, self._paths, keep=False)
         ]
         size = sum(array.nbytes for batch in batches for array in batch.arrays)
         fitting = len(share[1]) * _SHARE_BYTES // max(1, size)
@@ -114,7 +135,7 @@ def _sorted(
     pile = _Pile(descending, shown.schema)
     with closing(_Spill()) as spill:
         while walk:
-            shares = ((each.bucket, each.confirm(among)) for each, among in walk.take(4))
+            shares = ((each.candidates.bucket, each.matches()) for each in walk.take(4))
             for batch in reader.read((share for share in shares if share[1]), False):
                 pile.add(_keyed(batch))
                 if pile.size > matcher.version.limits.sort_bytes // 2:  # Sorting makes a copy.

@@ -1,16 +1,28 @@
 """What a table's indexes are, how much of the table each covers, and how much room it takes."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from index.bitmap.posting import BUCKET_BITS
+import pyarrow as pa
+
+from index.columns.directory import CHUNK, DICTIONARY, HASHES, VALUES
+from index.columns.leaves import keys_in
+from index.filters.paths import innermost, is_open
 from index.format import ranges
-from index.format.version import TableVersion
-from index.indexes import KINDS
+from index.format.manifest import Field, Manifest, Target
+from index.format.slabs import WORDS
+from index.indexes.slab import SlabIndex
+from index.query.matcher import Matcher
+from index.values import is_keyed
+
+_ZONE_BYTES = 24
+_RECORDS = {"values": (VALUES,), "hashes": (HASHES,), "lane": (CHUNK, DICTIONARY)}
 
 
 @dataclass(frozen=True, slots=True)
 class IndexInfo:
-    """One index of a table.
+    """One kind of index on one path.
 
     Attributes:
         column: The column or path.
@@ -25,13 +37,53 @@ class IndexInfo:
     covered: float
 
 
-def describe_indexes(version: TableVersion) -> list[IndexInfo]:
-    manifest, settled = version.manifest, version.tally.settled
-    buckets, found = ranges.groups(settled, BUCKET_BITS), []
-    for index in manifest.live_indexes:
-        kind = KINDS[index.kind]
-        size = version.reader(kind.role).share_of(sorted(kind.key_ranges(index, buckets)))
-        covered = ranges.size(ranges.common(settled, index.covered))
-        share = covered / ranges.size(settled) if settled else 1.0
-        found.append(IndexInfo(manifest.path_of(index).name, index.kind, size, share))
-    return found
+def describe_indexes(matcher: Matcher) -> list[IndexInfo]:
+    version, sizes = matcher.version, Counter[tuple[str, str]]()
+    # A slab that has no value of a path lacks none of its indexes.
+    lacking, others, total = Counter[tuple[str, str]](), Counter[str](), 0
+    for slab in version.catalog.slabs:
+        total += (rows := slab.rows or ranges.size(slab.spans))
+        own = Counter[tuple[str, str]]()
+        for name, kind, size in _in_slab(matcher.index_of(slab)) if slab.id else ():
+            own[name, kind] += size
+        sizes.update(own)
+        lacking.subtract(dict.fromkeys(own, rows))
+        others.update(dict.fromkeys({name for name, _ in own} if slab.id else [""], rows))
+    places = {name: at for at, name in enumerate(version.manifest.by_name)}
+    return [
+        IndexInfo(*key, sizes[key], 1 - (lacking[key] + others[key[0]] + others[""]) / total)
+        for key in sorted(sizes, key=lambda key: (places.get(key[0].split(".")[0], 0), key))
+    ]
+
+
+def _in_slab(index: SlabIndex) -> Iterator[tuple[str, str, int]]:
+    fields, worded = index.version.manifest.by_id, index.directory.worded
+    words = sum(head.distinct or head.count for head in worded)
+    word_bytes = index.records.size_of(WORDS) / words if worded else 0
+    for head in index.directory.heads:
+        field = fields[head.field]
+        if field.dropped or not head.is_true_of(field):
+            continue
+        name = ".".join([field.name, *(key[1:] or key for key in keys_in(head.place))])
+        for kind in (*head.indexes, *["lane"] * bool(head.zones)):
+            size = sum(index.records.size_of(head.name_of(n)) for n in _RECORDS.get(kind, ()))
+            size += _ZONE_BYTES * len(head.zones) * (kind == "zones")
+            yield (
+                name,
+                kind,
+                size + round(word_bytes * (head.distinct or head.count) * (kind == "words")),
+            )
+
+
+def names_with(manifest: Manifest, searched: bool) -> list[str]:
+    """Return the columns and paths for which an index of values, or of words, is wanted."""
+
+    def has(field: Field, target: Target) -> bool:
+        kind = innermost(field.query_type)
+        has_values = (
+            is_keyed(kind) or is_open(kind) or pa.types.is_struct(kind) or pa.types.is_map(kind)
+        )
+        return target.search if searched else bool(target.index) and has_values
+
+    fields = manifest.by_name.values()
+    return [".".join((f.name, *t.steps)) for f in fields for t in f.targets if has(f, t)]

@@ -1,114 +1,182 @@
-"""`compact` for one table: erase what is deleted or dropped, and complete every index."""
+"""`compact`: erasing what is deleted or dropped, and bringing every slab up to date."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
-from itertools import takewhile
+from dataclasses import dataclass
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from index.bitmap.posting import BUCKET_BITS
 from index.format import ranges
 from index.format.history import records
-from index.format.manifest import Index
-from index.format.postings import DELETED, SEAMS
-from index.format.ranges import Ranges
-from index.format.streams import CODECS, Role, parts_of_pairs
+from index.format.marks import mark_parts
+from index.format.slabs import Slab
+from index.format.streams import CODECS, Streams, parts_of_pairs, tables_in
 from index.format.threads import on_threads
 from index.format.version import TableVersion
-from index.indexes import KINDS
-from index.upkeep import backfill as filling
-from index.upkeep.flush import settle
-from index.upkeep.purge import purge
-from index.write.commit import Apply, Edit, StaleError, commit
-from index.write.schema_merge import with_unused_ids
-from persist import PersistError
-from persist.bulk import Columns, Part, RunWriter, Stage
+from index.upkeep.backfill import has_deleted, is_outdated, prepare_due
+from index.upkeep.flush import flush
+from index.upkeep.merging import mergeable
+from index.upkeep.rebuild import Rebuilt, rebuilt, replacing
+from index.upkeep.report import CompactReport
+from index.write.commit import Apply, Edit, commit
+from index.write.parallel import as_executor
+from persist import ExpiredError, NotFoundError, PersistError, Store
+from persist.bulk import Handle, StaleError, Ticket
 
 _log = logging.getLogger("index")
 
 
-def look_ahead(versions: Sequence[TableVersion]) -> None:
-    """Where requests are slow, find out for all tables at once what each has to purge."""
-
-    def look(version: TableVersion) -> None:
-        with suppress(PersistError):
-            version.postings.prefetch_all([DELETED, SEAMS], version.tally.settled)
-            next(records(version), None)
-
-    if versions and versions[0].handle.remote:
-        list(on_threads(look, versions, True))
+@dataclass(slots=True)
+class _Counts:
+    erased: int = 0
+    rewritten: int = 0
 
 
-def compact(version: TableVersion) -> TableVersion:
+def compact_store(store: Store, handle: Handle, executor: object) -> CompactReport:
+    pool = None if executor is None else as_executor(executor)
+    meta, counts = handle.current(), _Counts()
+    versions = [TableVersion(handle, streams, meta) for streams in tables_in(meta).values()]
+    if handle.remote:
+        list(on_threads(_look_ahead, versions, True))
+    for version in versions:
+        while True:
+            try:
+                _compact(version.at(handle.last_seen()), pool, counts)
+            except NotFoundError:
+                pass  # It has been dropped meanwhile.
+            except ExpiredError:
+                handle.current()
+                continue
+            break
+    store.compact()
+    return CompactReport(handle.last_seen().seqno, counts.erased, counts.rewritten)
+
+
+def _look_ahead(version: TableVersion) -> None:
+    with suppress(PersistError):
+        version.deleted()
+        next(records(version), None)
+
+
+def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) -> None:
     """Each step commits by itself, and does nothing if there is nothing for it to do."""
-    version = commit(version, _prepare_giving_up).version
-    version = filling.choose(purge(settle(version)), ranges.EVERY_ID)
-    version = filling.fill(version, filling.uncovered, laned=version.tally.settled)
-    return commit(version, _prepare_tidying).version
+    version = flush(commit(version, _prepare_giving_up).version)
+    version.deleted()  # Fetches all the marks at once.
+    live = [slab for slab in version.catalog.slabs if not _is_dead(version, slab)]
+    if dead := [[slab] for slab in version.catalog.slabs if _is_dead(version, slab)]:
+        version = _replaced(version, dead, None, counts)  # All in one commit, and unread.
+    groups = list(_groups(version, live))
+    if executor is None:
+        for group in groups:
+            version = _replaced(version, [group], None, counts)
+    else:
+        ticket = version.handle.ticket(version.meta.seqno)
+        results = executor.map(_run, [_Job(ticket, version.streams, group) for group in groups])
+        for group, result in zip(groups, results, strict=True):
+            version = _replaced(version, [group], result, counts)
+    commit(commit(version, _prepare_leaving_older_format).version, _prepare_forgetting)
 
 
-def erase_deleted(version: TableVersion) -> TableVersion:
-    """Erase deleted rows, and build again the lanes that had them."""
-    laned = {index.id: index.covered for index in version.manifest.live_indexes}
+def _is_due(version: TableVersion, slab: Slab) -> bool:
+    return is_outdated(version, slab) or has_deleted(version, slab)
 
-    def lost(version: TableVersion, index: Index) -> Ranges:
-        return ranges.common(filling.uncovered(version, index), laned.get(index.id, ()))
 
-    return filling.fill(purge(settle(version)), lost)
+def _is_dead(version: TableVersion, slab: Slab) -> bool:
+    deleted = version.deleted_in(slab.bucket)
+    return deleted.intersect(slab.positions) and version.stored_in(slab) <= deleted
+
+
+def _groups(version: TableVersion, slabs: list[Slab]) -> Iterator[list[Slab]]:
+    """Yield each set of slabs that is to be rebuilt as one."""
+    for _, own in groupby(slabs, lambda slab: slab.bucket):
+        left = list(own)
+        while group := mergeable(left, 2, version.limits.slab_bytes):
+            yield group
+            left = [slab for slab in left if slab not in group]
+        yield from ([slab] for slab in left if _is_due(version, slab))
+
+
+class _Job(NamedTuple):
+    ticket: Ticket
+    streams: Streams
+    slabs: list[Slab]
+
+
+def _run(job: _Job) -> Rebuilt | None:
+    """Run on a worker."""
+    handle = job.ticket.open(CODECS.values())
+    version = TableVersion(handle, job.streams, handle.current())
+    if not all(map(version.catalog.has, job.slabs)):
+        return None
+    return rebuilt(version, job.ticket.stage(inline=False), job.slabs)
+
+
+def _replaced(
+    version: TableVersion, groups: Sequence[list[Slab]], ready: Rebuilt | None, counts: _Counts
+) -> TableVersion:
+    """Rebuild and commit some groups of slabs, unless a worker has one `ready` that still holds."""
+
+    def prepare(version: TableVersion) -> Apply | None:
+        if (
+            ready
+            and ready.is_valid_for(version)
+            and (ready.new.oldest_upload() or ranges.END) >= version.meta.floor
+        ):
+            return replacing(version, [ready])
+        if not all(version.catalog.has(slab) for group in groups for slab in group):
+            # Another writer has replaced some of them, maybe from before the rows were deleted.
+            spans = ranges.union(*(slab.spans for group in groups for slab in group))
+            return prepare_due(spans, _is_due, version)
+        stage = version.handle.stage(version.meta.seqno, inline=False)
+        return replacing(version, [rebuilt(version, stage, group) for group in groups])
+
+    outcome = commit(version, prepare)
+    if (edit := outcome.edit) is not None:
+        counts.rewritten += sum(slab.rows for slab in edit.added.slabs)
+        counts.erased += edit.erased
+    return outcome.version
 
 
 def _prepare_giving_up(version: TableVersion) -> Apply | None:
     """Cancel the reservations of ids that `gc` has passed. Their loads can no longer commit."""
 
     def apply_to(met: TableVersion) -> Edit | None:
-        reserved, floor = met.tally.reserved, met.meta.floor
-        unused = ranges.union((start, stop) for start, stop, seqno in reserved if seqno < floor)
-        tally = replace(met.tally, reserved=tuple(each for each in reserved if each[2] >= floor))
-        return Edit(with_unused_ids(met.manifest, unused), tally) if unused else None
+        reserved = tuple(each for each in met.tally.reserved if each[2] >= met.meta.floor)
+        is_due = reserved != met.tally.reserved or met.is_of_older_format
+        return Edit(met.manifest, replace(met.tally, reserved=reserved)) if is_due else None
 
     return apply_to if apply_to(version) else None
 
 
-def _prepare_tidying(version: TableVersion) -> Apply | None:
-    """Remove the entries of dropped indexes, and the history that lies below the floor."""
-    dropped = [index for index in version.manifest.indexes if index.dropped]
-    forgotten = _expired_history(version)
-    if not (dropped or forgotten):
+def _prepare_leaving_older_format(version: TableVersion) -> Apply | None:
+    """Once every row is in a slab of its own, unlink the rows and postings of an older format."""
+    manifest, tally = version.manifest, version.tally
+    if not (version.parts("rows") or manifest.old_key_index) or not _has_left(version):
         return None
-    _log.info("removing %d dropped indexes and old history of %r", len(dropped), version.name)
-    stage = version.handle.stage(version.meta.seqno)
-    parts = _removals(version, stage, dropped)
-    parts["history"] = parts_of_pairs(stage, dict.fromkeys(forgotten, b""))
+    marks = mark_parts(version.handle.stage(version.meta.seqno), version.deleted())
 
     def apply_to(met: TableVersion) -> Edit:
-        # A restore may have brought an index back, or a slow load have added entries to it.
-        changed = any(index not in met.manifest.indexes for index in dropped)
-        if changed or met.tally.alters != version.tally.alters:
+        if (met.tally.edits, met.tally.deleted) != (tally.edits, tally.deleted):
             raise StaleError
-        indexes = tuple(index for index in met.manifest.indexes if index not in dropped)
-        return Edit(replace(met.manifest, indexes=indexes), met.tally, parts)
+        manifest = replace(met.manifest, old_key_index=None)
+        return Edit(manifest, met.tally, {"postings": marks}, cleared=("rows", "postings"))
 
     return apply_to
 
 
-def _expired_history(version: TableVersion) -> list[bytes]:
-    """Return the keys of the records, and of their lists of files, that lie below the floor."""
+def _has_left(version: TableVersion) -> bool:
+    return all(slab.id for slab in version.catalog.slabs)
+
+
+def _prepare_forgetting(version: TableVersion) -> Apply | None:
+    """Remove the history that lies below the floor, with its lists of files."""
     expired = takewhile(lambda each: each[1] < version.meta.floor, records(version))
-    return [own for key, _, record in expired for own in (key, record.files) if own]
-
-
-def _removals(
-    version: TableVersion, stage: Stage, dropped: Sequence[Index]
-) -> dict[Role, list[Part]]:
-    """Stage the updates that remove every entry of some indexes."""
-    buckets = ranges.groups(version.tally.settled, BUCKET_BITS)
-    writers: dict[Role, RunWriter] = {}
-    for index in dropped:
-        kind = KINDS[index.kind]
-        if kind.role not in writers:
-            writers[kind.role] = RunWriter(stage, CODECS[kind.role])
-        for start, stop in kind.key_ranges(index, buckets):
-            for rows in version.reader(kind.role).merged(start, stop, since=ranges.END):
-                writers[kind.role].add(Columns.of(rows.keys, kind.removal(rows.vals)))
-    return {role: writer.flush() for role, writer in writers.items()}
+    if not (keys := [own for key, _, record in expired for own in (key, record.files) if own]):
+        return None
+    _log.info("removing the old history of %r", version.name)
+    parts = parts_of_pairs(version.handle.stage(version.meta.seqno), dict.fromkeys(keys, b""))
+    return lambda met: Edit(met.manifest, met.tally, {"history": parts})

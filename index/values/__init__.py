@@ -2,7 +2,7 @@
 
 from index.values.conversion import convert
 from index.values.domain import has_ordinals, is_keyed
-from index.values.drift import NeedsText, always_converts, changes_form, common_type, type_for
+from index.values.drift import NeedsText, always_converts, common_type, type_for
 from index.values.json_text import without_empty_structs
 from index.values.keys import decode_keys, encode_keys, ordinals
 from index.values.names import parse_type
@@ -26,7 +26,6 @@ __all__ = [
     "always_converts",
     "as_retyped",
     "canonical",
-    "changes_form",
     "common_type",
     "convert",
     "decode_keys",

@@ -8,9 +8,18 @@ from index.errors import InputError
 from index.values.buffers import slots, valid, whole
 from index.values.display import printable, show_rank
 from index.values.domain import NANOSECONDS, Domain, domain_of, find_domain
-from index.values.json_text import check_json, to_json, to_text
+from index.values.json_text import check_json, from_json, to_json, to_text
 from index.values.keys import encode_keys
-from index.values.types import canonical, elements, is_json, is_list, is_text, show_type, widen
+from index.values.types import (
+    LOOSE,
+    canonical,
+    elements,
+    is_json,
+    is_list,
+    is_text,
+    show_type,
+    widen,
+)
 
 _TEMPORAL = ("date", "timestamp", "time", "duration")
 
@@ -26,6 +35,8 @@ def convert(array: pa.Array, type: pa.DataType) -> pa.Array:
     if isinstance(array, pa.ChunkedArray):
         return pa.chunked_array([convert(chunk, type) for chunk in array.chunks], type)
     try:
+        if array.type == LOOSE and type != LOOSE:
+            return _convert(from_json(array, type), type)
         if is_json(type) and is_text(canonical(array.type)):
             # A whole column of text is JSON already. Text in a field is a JSON string.
             return check_json(_convert(array, type.storage_type), type)
@@ -73,7 +84,7 @@ def _convert(array: pa.Array, type: pa.DataType) -> pa.Array:
         return _convert(values.take(array.indices), type)
     if pa.types.is_run_end_encoded(source):
         return _convert(pc.run_end_decode(array), type)
-    if is_json(type):
+    if is_json(type) or type == LOOSE:
         return pa.ExtensionArray.from_storage(type, to_json(array).cast(type.storage_type))
     if isinstance(source, pa.BaseExtensionType):
         return _convert(array.storage, type)

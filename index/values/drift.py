@@ -2,8 +2,8 @@
 
 The rules are chosen so that the type does not depend on how the data was divided into loads.
 
-If a shape changes anywhere in a nested column, the whole column becomes JSON text. A field of
-plain text could not tell 5 from "5", and many of Arrow's functions fail on a nested JSON type.
+If a shape changes anywhere in a nested column, the whole column becomes `LOOSE`. So does any column
+that meets `LOOSE` values, which is how a text file gives what fits no one type.
 """
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from index.values.conversion import convert
 from index.values.domain import find_domain
 from index.values.json_text import has_json
 from index.values.types import (
+    LOOSE,
     canonical,
     count_fields,
     elements,
@@ -65,22 +66,11 @@ def always_converts(old: pa.DataType, new: pa.DataType) -> bool:
     """Whether `convert` takes every possible value of the one type to the other."""
     if old == new or pa.types.is_null(old):
         return True
-    if is_text(new):
+    if is_text(new) or new == LOOSE:
         return has_json(old)
     if is_json(new):
         return has_json(old) and not is_text(old)
     return _always_converts_inside(old, new)
-
-
-def changes_form(old: pa.DataType, new: pa.DataType) -> bool:
-    """Whether values become another kind, as from a struct to text or from integers to floats.
-
-    A wider type of the same kind does not count, nor does a struct that gains fields.
-    """
-    if old == new or pa.types.is_null(old):
-        return False
-    was, now = find_domain(old), find_domain(new)
-    return (was and was.kind) != (now and now.kind)
 
 
 def _always_converts_inside(old: pa.DataType, new: pa.DataType) -> bool:
@@ -130,17 +120,19 @@ class _ShapeChange(Exception):
 def _column_type(old: pa.DataType, new: pa.DataType, values: pa.Array | None) -> pa.DataType:
     """With no `values`, the new type may hold any value."""
     as_text = has_json(old) and has_json(new)
+    if LOOSE in (old, new) and as_text and not is_json(old):
+        return old if values is not None and values.null_count == len(values) else LOOSE
     try:
         joined = _joined(old, new, values, "")
     except _ShapeChange as change:
         nested = pa.types.is_nested(new)
         if as_text and (pa.types.is_nested(old) or (is_text(old) and (nested or is_json(new)))):
-            return pa.string()
+            return old if is_text(old) else LOOSE
         if as_text and not is_text(old) and (nested or is_text(new)):
             raise NeedsText(str(change)) from None
         raise InputError(f"{change}. Convert the data, or give it another column name") from None
     grew = joined not in (old, new) and count_fields(joined) > max(MAX_FIELDS, count_fields(old))
-    return pa.string() if grew and as_text else joined
+    return LOOSE if grew and as_text else joined
 
 
 def _joined(old: pa.DataType, new: pa.DataType, values: pa.Array | None, path: str) -> pa.DataType:

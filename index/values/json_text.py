@@ -1,5 +1,6 @@
-"""Values written as JSON text, which is how a nested column of no one type is stored."""
+"""Values written as JSON text, and read back from it."""
 
+import json
 import math
 import re
 from datetime import datetime
@@ -7,13 +8,13 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from index.errors import InputError
-from index.values.buffers import binary_array, bitmap, valid
-from index.values.types import elements, is_json, is_list, is_text, show_type
+from index.values.buffers import text_array, valid, whole
+from index.values.spelling import spelled
+from index.values.types import LOOSE, elements, is_json, is_list, is_text, show_type
 
 
 class Spelled(float):
@@ -39,6 +40,7 @@ def _encodable(value: Any) -> Any:
 
 # Writes again what was read from JSON, with its numbers spelled as they were.
 encode = msgspec.json.Encoder(enc_hook=_encodable, decimal_format="number").encode
+_decode = msgspec.json.Decoder().decode
 _check = msgspec.json.Decoder(msgspec.Raw).decode
 # Signs that a text may hold a number that `_respelled` changes. NaN is encoded as null.
 _ODD_NUMBER = re.compile(rb"\.\d*0\b|null|NaN|Infinity")
@@ -69,20 +71,78 @@ def _respelled(value: Any) -> Any:
     return value
 
 
-def text_array(texts: list[bytes | None]) -> pa.Array:
-    """Encoded texts as a string array, made without importing pandas."""
-    filled = binary_array([text or b"" for text in texts]).cast(pa.binary())
-    validity = None
-    if None in texts:
-        validity = bitmap(np.array([text is not None for text in texts]))
-    return pa.Array.from_buffers(pa.string(), len(texts), [validity, *filled.buffers()[1:]])
-
-
 def to_json(array: pa.Array) -> pa.Array:
     """Each value as JSON text. A null stays null, and a struct leaves out its null fields."""
-    if is_json(array.type):
+    if is_json(array.type) or array.type == LOOSE:
         return array.storage
-    return text_array([None if value is None else dumps(value) for value in _plain(array)])
+    texts = [None if value is None else dumps(value) for value in _plain(array)]
+    return text_array(texts, pa.string())
+
+
+def parse_json(text: str | bytes) -> Any:
+    """The value that a text spells, or None if it is not JSON."""
+    try:
+        try:
+            return _decode(text)
+        except msgspec.DecodeError:  # Python also takes NaN, 1e999 and half a surrogate pair.
+            return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def parse_all(texts: pa.Array) -> list[Any]:
+    """The values of JSON texts, none of which is null. One call parses them all."""
+    listed = texts.view(pa.binary()).to_pylist()
+    try:
+        values: list[Any] = _decode(b"[%b]" % b",".join(listed))
+    except (msgspec.DecodeError, RecursionError):
+        return list(map(parse_json, listed))
+    return values
+
+
+def from_json(values: pa.Array, type: pa.DataType) -> pa.Array:
+    """`LOOSE` values as a type that holds them. As text, a string loses its quotes."""
+    texts = values.storage
+    if is_json(type):
+        return pa.ExtensionArray.from_storage(type, texts)
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts), type)
+    listed = texts.view(pa.binary()).to_pylist()
+    if is_text(type):
+        quoted = [text is not None and text[:1] == b'"' for text in listed]
+        pairs = zip(listed, quoted, strict=True)
+        return text_array(
+            [parse_json(text) if is_quoted else text for text, is_quoted in pairs], type
+        )
+    try:
+        return _read_by_arrow(listed, type)
+    except pa.ArrowInvalid:  # Arrow refuses a key that comes twice, and NaN in quotes.
+        again = (
+            text and json.dumps(_fitted(parse_json(text), type), ensure_ascii=False)
+            for text in listed
+        )
+        return _read_by_arrow(
+            [text.encode(errors="replace") if text else None for text in again], type
+        )
+
+
+def _fitted(value: Any, type: pa.DataType) -> Any:
+    if isinstance(value, dict) and pa.types.is_struct(type):
+        types = {field.name: field.type for field in type}
+        return {key: _fitted(item, types.get(key, type)) for key, item in value.items()}
+    if isinstance(value, list) and is_list(type):
+        return [_fitted(item, type.value_type) for item in value]
+    is_float = pa.types.is_floating(type) and value in ("NaN", "Infinity", "-Infinity")
+    return float(value) if is_float else value
+
+
+def _read_by_arrow(texts: list[bytes | None], type: pa.DataType) -> pa.Array:
+    from pyarrow import json as reader
+
+    lines = b'{"v":' + b'}\n{"v":'.join([text or b"null" for text in texts]) + b"}"
+    reading = reader.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    parsing = reader.ParseOptions(pa.schema([("v", type)]), True, "error")
+    return whole(reader.read_json(pa.py_buffer(lines), reading, parsing).column(0))
 
 
 def to_text(array: pa.Array) -> pa.Array:
@@ -90,20 +150,14 @@ def to_text(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_nested(kind) or is_json(kind):
         return to_json(array)
-    if isinstance(kind, pa.UuidType):
-        return text_array([value and str(value).encode() for value in array.to_pylist()])
-    if pa.types.is_timestamp(kind):
-        utc = array.cast(pa.timestamp(kind.unit)).cast(pa.string())
-        short = pc.replace_substring_regex(utc, r"(?:(\.\d*[1-9])|\.)0*$", r"\1")
-        return pc.replace_substring_regex(short, r" (.*)", r"T\1Z" if kind.tz else r"T\1")
-    return array.cast(pa.string())
+    return spelled(array).cast(pa.string())
 
 
 def _plain(array: pa.Array) -> list[Any]:
     """The values as objects that `dumps` writes without loss."""
     kind, present = array.type, valid(array).tolist()
     values: list[Any]
-    if is_json(kind):
+    if is_json(kind) or kind == LOOSE:
         return [text and msgspec.Raw(text) for text in array.storage.to_pylist()]
     if pa.types.is_struct(kind):
         values = [{} if there else None for there in present]
@@ -136,7 +190,9 @@ def has_json(type: pa.DataType) -> bool:
     if types.is_nested(type):
         return all(has_json(type.field(i).type) for i in range(type.num_fields))
     plain = types.is_primitive(type) or types.is_decimal(type) or types.is_null(type)
-    return bool(plain or is_text(type) or isinstance(type, pa.JsonType | pa.UuidType))
+    return bool(
+        plain or type == LOOSE or is_text(type) or isinstance(type, pa.JsonType | pa.UuidType)
+    )
 
 
 def is_json_text(text: str) -> bool:

@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from index.errors import InputError
 from index.values.conversion import convert
+from index.values.domain import is_keyed
 from index.values.drift import common_type
 from index.values.parsing.checks import MisfitError, Trust, first_misfit
 from index.values.parsing.numbers import parse_boolean, parse_number
 from index.values.parsing.times import from_epoch, parse_clock, parse_exact_moment
-from index.values.types import canonical, is_list, is_moment, is_number, is_text, show_type
+from index.values.types import LOOSE, canonical, is_list, is_moment, is_number, is_text, show_type
 
 
 def recast(array: pa.Array, type: pa.DataType) -> pa.Array:
@@ -23,6 +24,8 @@ def recast(array: pa.Array, type: pa.DataType) -> pa.Array:
     if isinstance(array, pa.ChunkedArray):
         return pa.chunked_array([recast(chunk, type) for chunk in array.chunks], type)
     array = convert(array, canonical(array.type))
+    if array.type == LOOSE and is_keyed(type):
+        array = convert(array, pa.string())
     if is_list(array.type) and is_list(type) and not pa.types.is_nested(type.value_type):
         lists = pa.concat_arrays([convert(array, pa.list_(array.type.value_type))])
         elements = recast(lists.values, type.value_type)

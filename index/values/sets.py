@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from index.deadline import checked
 from index.values.buffers import Mask, binary_array, true, valid, whole
 from index.values.display import show_bytes, show_rank
 from index.values.domain import Domain, domain_of
@@ -38,12 +39,13 @@ class ValueSet(msgspec.Struct, frozen=True, cache_hash=True):
         """The union of intervals, which may be empty, overlap, or reach outside the domain."""
         least: Edge = domain.low if domain.width else b""
         clipped = [
-            (least if start is None or start < least else start, stop) for start, stop in intervals
+            (least if start is None or start < least else start, stop)
+            for start, stop in checked(intervals)
         ]
         if len(clipped) > 1:
             clipped.sort(key=lambda interval: interval[0])
         edges: list[Edge] = []
-        for start, stop in clipped:
+        for start, stop in checked(clipped):
             if domain.width and start >= domain.high:
                 break
             if stop is not None and stop <= start:
@@ -58,15 +60,6 @@ class ValueSet(msgspec.Struct, frozen=True, cache_hash=True):
             edges.append(stop)
         return ValueSet(domain, tuple(edges))
 
-    @staticmethod
-    def of_key(key: bytes, type: pa.DataType) -> "ValueSet":
-        """The one value that has this key."""
-        domain = domain_of(type)
-        if not domain.width:
-            return ValueSet.of(domain, [(key, key + b"\0")])
-        rank = int.from_bytes(key) - domain.bias
-        return ValueSet.of(domain, [(rank, rank + 1)])
-
     @property
     def is_empty(self) -> bool:
         return not self.edges
@@ -74,6 +67,11 @@ class ValueSet(msgspec.Struct, frozen=True, cache_hash=True):
     @property
     def is_everything(self) -> bool:
         return len(self.edges) == 1 and self.complement().is_empty
+
+    def meets(self, ranks: range) -> bool:
+        """Whether any value of these ranks is in the set."""
+        flips = bisect_right(self.edges, ranks.start)
+        return flips % 2 == 1 or flips != bisect_right(self.edges, ranks.stop - 1)
 
     def complement(self) -> "ValueSet":
         least = self.domain.low if self.domain.width else b""
@@ -98,7 +96,9 @@ class ValueSet(msgspec.Struct, frozen=True, cache_hash=True):
         if not self.domain.width:
             return _pairs(self.edges)
         stored = domain_of(stored_type)
-        return [(stored.key(a), stored.key(b) + b"\0") for a, b in self._rank_ranges(stored)]
+        return [
+            (stored.key(a), stored.key(b) + b"\0") for a, b in checked(self._rank_ranges(stored))
+        ]
 
     def ordinal_ranges(self, stored_type: pa.DataType) -> list[tuple[int, int]]:
         """Sorted inclusive ranges of the ordinals of `stored_type`."""

@@ -18,6 +18,10 @@ LOOSE = pa.opaque(pa.string(), "json", "bitstrata")
 """The stored type of a column that keeps each value as its JSON text, whatever kind that is."""
 
 
+OBJECT, LIST = pa.struct([]), pa.list_(pa.null())
+"""The types of the leaves that say only that an object, or a list, is there."""
+
+
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view())
 
@@ -59,7 +63,7 @@ def count_fields(type: pa.DataType) -> int:
 
 def show_type(type: pa.DataType) -> str:
     """A type's name for a message, which stays short however many fields the type has."""
-    name = "json" if is_json(type) else str(type)
+    name = "json" if is_json(type) or type == LOOSE else str(type)
     return name if len(name) <= 50 else name.partition("<")[0] + "<...>"
 
 

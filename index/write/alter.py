@@ -6,19 +6,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from index.errors import InputError
-from index.format import ranges
 from index.format.history import Record
-from index.format.manifest import Field, Index, Manifest
-from index.format.ranges import Ranges
-from index.format.targets import with_wanted_indexes
+from index.format.manifest import Field, Manifest
 from index.format.type_codes import code_of
 from index.format.version import TableVersion
 from index.input import after_rename
-from index.upkeep import backfill as filling
-from index.upkeep import compact as compacting
 from index.values import always_converts, canonical, is_keyed, parse_type, show_type
 from index.write.commit import Apply, Edit, Outcome, check_name_is_free, commit, commit_edit
-from index.write.load import Progress
 from index.write.names import field_named, path_named
 from index.write.schema import new_field, target_of, with_fields, with_request, with_target
 from index.write.type_checks import TypeChecks
@@ -27,17 +21,22 @@ from persist.bulk import check_name
 _REQUESTS = {"values": "index", "search": "search"}
 
 
-def create_index(version: TableVersion, column: str, kind: str, progress: Progress) -> Outcome:
-    """Add the index to the manifest, and then build it. A second call resumes the build."""
+def add_index(version: TableVersion, column: str, kind: str) -> Outcome:
+    """Ask for an index. New rows get it at once, and the stored ones when they are rebuilt."""
     request = _request_for(kind)
 
     def alter(met: TableVersion) -> Manifest:
         return with_request(met.manifest, request, path_named(met.manifest, column))
 
-    version = _altered(version, "create_index", f"{column} ({kind})", alter).version
-    path = path_named(version.manifest, column)
-    field = version.manifest.by_name[path.column]
-    return _filled(version, field.id, progress, path.steps)
+    return _altered(version, "create_index", f"{column} ({kind})", alter)
+
+
+def set_time(version: TableVersion, name: str) -> Outcome:
+    def alter(met: TableVersion) -> Manifest:
+        manifest = with_request(met.manifest, "time", path_named(met.manifest, name))
+        return replace(manifest, pending=tuple(x for x in manifest.pending if x[0] != "time"))
+
+    return _altered(version, "set_time", name, alter)
 
 
 def drop_index(version: TableVersion, column: str, kind: str) -> Outcome:
@@ -65,7 +64,7 @@ def add_column(version: TableVersion, name: str, kind: object) -> Outcome:
     def alter(met: TableVersion) -> Manifest:
         _check_new_name(met.manifest, name)
         return with_fields(
-            met.manifest, [new_field(met.manifest, name, stored, met.manifest.by_id)]
+            met.manifest, [new_field(met.manifest, name, stored, met.manifest.by_id, True)]
         )
 
     return _altered(version, "add_column", f"{name} ({show_type(stored)})", alter)
@@ -79,7 +78,8 @@ def drop_column(version: TableVersion, name: str) -> Outcome:
         gone = Field(field.id, field.name, code_of(pa.null()), casts=field.casts, dropped=True)
         gone = replace(gone, former_names=field.former_names)
         options = after_rename(manifest.options, field.name, None)
-        return replace(with_fields(manifest, [gone]), outdated=met.tally.settled, options=options)
+        time = None if manifest.time and manifest.time[0] == field.id else manifest.time
+        return replace(with_fields(manifest, [gone]), time=time, options=options)
 
     return _altered(version, "drop_column", name, alter)
 
@@ -97,41 +97,29 @@ def rename_column(version: TableVersion, name: str, new_name: str) -> Outcome:
     return _altered(version, "rename_column", f"{name} to {new_name}", alter)
 
 
-def set_type(version: TableVersion, name: str, kind: object, progress: Progress) -> Outcome:
-    """Check every value, and commit the type. Rows are converted on reading until `compact`."""
+def set_type(version: TableVersion, name: str, kind: object) -> Outcome:
+    """Check every value, and commit the type. Rows are converted on reading until rebuilt."""
     stored, field = canonical(_type(kind)), field_named(version.manifest, name)
     if field.id == version.manifest.key and not is_keyed(stored):
         raise InputError(
             f"column {field.name!r} is the table's key, which cannot be {show_type(stored)}"
         )
-    try:
-        version = _retyped(version, name, stored)
-    except InputError:
-        if not (version := version.at(version.handle.last_seen())).tally.deleted:
-            raise
-        # The value that does not fit may be in a deleted row, which can be erased first.
-        version = _retyped(compacting.erase_deleted(version), name, stored)
-    return _filled(version, field_named(version.manifest, name).id, progress)
-
-
-def _retyped(version: TableVersion, name: str, kind: pa.DataType) -> TableVersion:
-    checks, code = TypeChecks(), code_of(kind)
+    checks, code = TypeChecks(), code_of(stored)
 
     def alter(version: TableVersion, committing: bool = True) -> Manifest:
         manifest, field = version.manifest, field_named(version.manifest, name)
-        if field.type == kind:
+        if field.type == stored:
             return manifest
-        targets = tuple(replace(target, spread="") for target in field.targets)
-        new = replace(field, code=code, casts=(*field.casts, (field.code, code)), targets=targets)
-        if not always_converts(field.type, kind):
+        new = replace(field, code=code, casts=(*field.casts, (field.code, code)), respelled=False)
+        if not always_converts(field.type, stored):
             checks.check_stored(version, new, committing)
-        return replace(with_fields(manifest, [new]), outdated=version.tally.settled)
+        return with_fields(manifest, [new])
 
     def prepare(version: TableVersion) -> Apply:
         alter(version, committing=False)
-        return _applying("set_type", f"{name} ({show_type(kind)})", alter)
+        return _applying("set_type", f"{name} ({show_type(stored)})", alter)
 
-    return commit(version, prepare).version
+    return commit(version, prepare)
 
 
 def rename_table(version: TableVersion, name: str) -> Outcome:
@@ -153,28 +141,13 @@ def _altered(
 
 def _applying(action: str, detail: str, alter: Callable[[TableVersion], Manifest]) -> Apply:
     def apply_to(met: TableVersion) -> Edit | None:
-        manifest = with_wanted_indexes(alter(met), met.tally, met.manifest)
+        manifest = alter(met)
         if manifest == met.manifest:
             return None
         tally = replace(met.tally, alters=met.tally.alters + 1)
         return Edit(manifest, tally, record=Record(action, detail=detail))
 
     return apply_to
-
-
-def _filled(
-    version: TableVersion,
-    field_id: bytes,
-    progress: Progress,
-    steps: tuple[str, ...] | None = None,
-) -> Outcome:
-    def wanted(version: TableVersion, index: Index) -> Ranges:
-        own = index.field == field_id and steps in (None, index.steps)
-        return filling.uncovered(version, index) if own else ()
-
-    version = filling.choose(version, ranges.EVERY_ID, field_id)
-    version = filling.fill(version, wanted, progress)
-    return Outcome(version, version.meta.seqno, None)
 
 
 def _request_for(kind: str) -> str:

@@ -15,8 +15,11 @@ import msgspec
 from msgspec.structs import replace
 
 from index.format.history import Record, record_key
+from index.format.ids import SEGMENT_BITS
 from index.format.manifest import Manifest, Tally
 from index.format.ranges import Ranges
+from index.format.records import span_under
+from index.format.slabs import Slab, encode_summary
 from index.format.streams import (
     CODECS,
     Role,
@@ -27,17 +30,16 @@ from index.format.streams import (
     tables_in,
 )
 from index.format.version import MANIFEST_KEY, NOT_CREATED, TALLY_KEY, TableVersion
+from index.write.builder import Staged
 from persist import BlobMeta, ExpiredError, RejectedError, apply
-from persist.bulk import Command, NotCachedError, Part, publish
-from persist.commands import Destroy, Register, Rename, Restore, Spill, Write
+from persist.bulk import Command, NotCachedError, Part, StaleError, publish
+from persist.commands import Destroy, Register, Rename, Restore, Spill, Unlink, Write
 
 MOST_ROWS_IN_COMMIT = 1 << 16  # Reading more rows inside a commit would hold up other commits.
 
+_OUTGROWN: tuple[Role, ...] = ("catalog", "zones", "lanes")  # Streams of the older formats.
+
 _log = logging.getLogger("index")
-
-
-class StaleError(Exception):
-    """Another commit has changed what this change was prepared from."""
 
 
 @dataclass(slots=True)
@@ -49,7 +51,11 @@ class Edit:
     parts: dict[Role, list[Part]] = field(default_factory=dict)
     record: Record | None = None  # For the history. Upkeep has none.
     receipt: bytes | None = None
-    settles: Sequence[Part] = ()  # Fresh parts to remove, since their rows are in blocks now.
+    added: Staged = field(default_factory=Staged)
+    removed: Sequence[Slab] = ()
+    erased: int = 0  # How many deleted rows go with the `removed` slabs.
+    flushed: Sequence[Part] = ()  # Fresh parts to remove, since their rows are in slabs now.
+    cleared: Sequence[Role] = ()  # Streams to empty before `parts` are written.
     restores: tuple[int, dict[Role, list[Part]]] | None = None  # A version, and its streams.
     name: str | None = None
     loaded: Ranges = ()  # The ids of the staged rows that it lands.
@@ -128,33 +134,57 @@ def _commands(met: TableVersion, edit: Edit) -> list[Command]:
     meta = reduce(apply, registrations, met.meta)
     streams = tables_in(meta)[_table_id(met)].by_role if registrations else met.streams.by_role
     parts = _new_parts(met, edit, bool(registrations))
-    dropped: dict[Role, Sequence[Part]] = {
-        "manifest": met.parts("manifest")[-len(parts["manifest"]) :],
-        "fresh": edit.settles,
-    }
+    summaries, replaced = _summaries(met, edit)
+    old_records = met.parts("manifest")[-len(parts["manifest"]) :]
+    dropped: list[tuple[Role, Sequence[Part]]] = [
+        ("manifest", old_records),
+        ("fresh", edit.flushed),
+    ]
+    dropped += [("summaries", [part]) for part in replaced]
     commands = list(registrations)
-    for role, old in dropped.items():
-        if old:
-            commands.append(Spill(streams[role].id, tuple(part.key for part in old), ()))
-    for role, new in parts.items():
+    commands += [
+        Spill(streams[role].id, tuple(p.key for p in old), ()) for role, old in dropped if old
+    ]
+    commands += [Unlink(streams[role].id, b"", None) for role in edit.cleared if role in streams]
+    for role, new in (*parts.items(), ("summaries", summaries)):
         if CODECS[role].transient:
             commands += [Write(streams[role].id, part) for part in new]
         else:
             commands += publish(meta, streams[role].id, new)
-    if edit.restores is not None:
+    if edit.restores is None:
+        slabs = streams["slabs"].id
+        commands += [Unlink(slabs, *span_under(slab.id)) for slab in edit.removed if slab.id]
+        commands += publish(meta, slabs, edit.added.parts)
+    else:
         seqno, restored = edit.restores
-        commands += [Restore(streams[role].id, seqno, tuple(own)) for role, own in restored.items()]
+        each = ((streams[role].id, own) for role, own in restored.items() if role in streams)
+        commands += [Restore(stream, seqno, tuple(own)) for stream, own in each]
     if edit.name is not None:
         for role, stream in streams.items():
             commands.append(Rename(stream.id, stream_name(met.streams.id, edit.name, role)))
     return commands
 
 
+def _summaries(met: TableVersion, edit: Edit) -> tuple[list[Part], list[Part]]:
+    """Return the new summaries of the segments that an edit changes, and the old ones."""
+    upgraded = met.catalog.slabs if met.is_of_older_format else ()
+    segments = {slab.segment for slab in (*edit.added.slabs, *edit.removed, *upgraded)}
+    new = []
+    for segment in sorted(segments):
+        old = met.catalog.slabs_in(range(segment << SEGMENT_BITS, (segment + 1) << SEGMENT_BITS))
+        gone = [slab for slab in edit.removed if slab.segment == segment]
+        slabs = [slab for slab in old if slab not in gone]
+        if slabs := slabs + [slab for slab in edit.added.slabs if slab.segment == segment]:
+            new += parts_of_pairs(met.handle.inline, {segment.to_bytes(4): encode_summary(slabs)})
+    old_parts = met.parts("summaries") if segments else []
+    return new, [part for part in old_parts if int.from_bytes(part.lower) in segments]
+
+
 def _new_parts(met: TableVersion, edit: Edit, is_first: bool) -> dict[Role, list[Part]]:
     """Return an edit's parts, with those that hold its record, receipt, manifest and tally."""
     seqno, inline = met.meta.seqno, met.handle.inline
     manifest, tally, parts = edit.manifest, edit.tally, dict(edit.parts)
-    if is_first and (old := manifest.format1) is not None:  # The table leaves format 1 here.
+    if "catalog" in met.streams.by_role and (old := manifest.format1) is not None:
         manifest = replace(manifest, format1=replace(old, last_version=seqno - 1))
     if edit.record is not None:
         tally = replace(tally, edits=tally.edits + 1)
@@ -172,13 +202,13 @@ def _new_parts(met: TableVersion, edit: Edit, is_first: bool) -> dict[Role, list
 
 
 def _registrations(met: TableVersion) -> list[Command]:
-    """Return the commands that make a new table's streams, or those that format 1 did not have."""
+    """Return the commands that make a new table's streams, or upgrade an older table's."""
     have = met.streams.by_role
-    if "manifest" in have:
+    if not met.is_of_older_format:
         return []
     commands: list[Command] = [
         Register(stream_name(_table_id(met), met.name, role), "bytes", codec.name, True)
         for role, codec in CODECS.items()
         if role not in have
     ]
-    return [*commands, Destroy(have["catalog"].name)] if have else commands
+    return commands + [Destroy(have[role].name) for role in _OUTGROWN if role in have]

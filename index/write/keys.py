@@ -1,37 +1,37 @@
 """Finding the stored rows that have a load's keys, at a cost that follows the load's size."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, overload
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from index.bitmap import posting
-from index.bitmap.keys import big_endian, buckets_of, keys_of
+from index.bitmap.keys import big_endian, buckets_of
 from index.bitmap.posting import BUCKET_BITS, bitmap_of
 from index.format import ranges
-from index.format.ids import SEGMENT_BITS, ids_of
-from index.format.manifest import Index, Variant
-from index.format.postings import entry_range, entry_stem, under
+from index.format.ids import ids_of
 from index.format.ranges import Ranges
-from index.format.threads import on_threads_if_remote
+from index.format.records import Keeper
+from index.format.slabs import Slab
 from index.format.version import TableVersion
 from index.indexes.hashes import hashed
+from index.indexes.keys import key_holders, recoded
+from index.indexes.slab import SlabIndex
+from index.indexes.values import VALUE_INDEX
 from index.values import decode_keys, encode_keys
-from index.values.buffers import slots, true, valid
+from index.values.buffers import slots, valid
 from index.values.display import show_rank
 from index.values.domain import domain_of
 from persist.bulk import (
     BytesCodec,
+    Cache,
     Columns,
     Ints,
-    KeyRange,
-    Lookup,
     binary_array,
-    binary_buffers,
     merge_runs,
     order_of,
     repeats,
@@ -40,6 +40,7 @@ from persist.bulk import (
 )
 
 NO_IDS: Ints = np.empty(0, np.int64)
+_PAGES_AT_ONCE = 8
 _SEARCH_COST = 200  # Searching for one key takes as long as hashing this many.
 
 
@@ -107,38 +108,35 @@ class LoadKeys:
         return cls(column.type, lambda: iter([whole]), keep_last, math.inf)
 
     @classmethod
-    def of_postings(
-        cls, reader: Lookup, index: Index, kind: pa.DataType, keep_last: bool, most_bytes: int
-    ) -> "LoadKeys":
-        """Take keys from the staged entries of the key's index."""
+    def of_slabs(cls, version: TableVersion, keep_last: bool) -> "LoadKeys":
+        """Take keys from the key's index in a version that has only a load's staged slabs."""
+        field = version.manifest.by_id[version.manifest.key or b""]
 
-        def run(variant: Variant, stem: bytes) -> Iterator[Columns]:
-            for rows in reader.merged(*entry_range(stem)):
-                keys, _ = recoded(keys_of(rows.keys, len(stem)), variant.type, kind)
-                owners, ids = _ids_of(rows)
-                order = np.argsort(owners, kind="stable")
-                yield Columns.of(take(keys, owners[order]), big_endian(ids[order]))
+        def run(slab: Slab) -> Iterator[Columns]:
+            (lane,) = SlabIndex(version, slab, Keeper(Cache(0))).lanes(field.whole) or []
+            for page in VALUE_INDEX.postings(lane).pages(keep=False):
+                owners, positions = page.numbers_of(np.arange(len(page.terms)))
+                ids = np.add(positions, slab.bucket << BUCKET_BITS, dtype=np.int64)
+                keys, _ = recoded(page.terms, lane.type, field.type)
+                yield Columns.of(take(keys, owners), big_endian(ids))
 
         def pieces() -> _Sorted:
-            runs = [run(*each) for each in _stems(index, index.covered)]
+            runs = [_joined(run(slab)) for slab in version.catalog.slabs]
             for rows in merge_runs(runs, BytesCodec(), 0):
                 yield rows.keys, buckets_of(rows.vals)
 
-        return cls(kind, pieces, keep_last, most_bytes)
+        return cls(field.type, pieces, keep_last, version.limits.slab_bytes)
 
     def in_table(self, version: TableVersion, wanted: Ranges = ranges.EVERY_ID) -> Clashes:
         """Return the clashes with the `wanted` rows, even deleted ones, and maybe with others."""
-        manifest, tally = version.manifest, version.tally
-        wanted = ranges.common(tally.landed, wanted)
-        index = key_index(manifest.live_indexes, manifest.key)
-        indexed = ranges.common(tally.settled, index.covered) if index else ()
-        covered = ranges.common(indexed, wanted)
-        found = [self.among(version, ranges.minus(wanted, covered))]
-        stems = _stems(index, covered) if index else []
-        for keys, ids in self._pieces() if stems else ():
-            for places, theirs in _find(version.postings.reader, stems, keys, self._kind):
+        wanted = ranges.common(version.tally.landed, wanted)
+        slabs = [slab for slab in version.catalog.slabs if ranges.common(slab.spans, wanted)]
+        unindexed, found = ranges.common(version.tally.fresh, wanted), []
+        for number, (keys, ids) in enumerate(self._pieces() if slabs else ()):
+            for places, theirs, missed in key_holders(version, slabs, keys, self._kind):
                 found.append(Clashes(theirs, ids[places]))
-        return Clashes.of(found)
+                unindexed = unindexed if number else ranges.union(unindexed, missed)
+        return Clashes.of([*found, self.among(version, ranges.common(unindexed, wanted))])
 
     def among(self, version: TableVersion, ids: Ranges) -> Clashes:
         """Return the clashes with some stored rows, whose keys are read from the rows."""
@@ -146,7 +144,7 @@ class LoadKeys:
         if field is None or not ids:
             return Clashes()
         if ids == version.tally.fresh:
-            batches = [(version.rows.fresh_ids(), [version.rows.fresh_column(field)])]
+            batches = [(version.fresh.ids, [version.fresh.column(field)])]
         else:
             batches = version.rows.take(ids_of(version.stored(ids)), [field])  # type: ignore[assignment]
         found = []
@@ -172,9 +170,9 @@ class LoadKeys:
         return Clashes(np.repeat(theirs[likely], [len(answer) for answer in answers]), ours)
 
 
-def key_index(indexes: Iterable[Index], key: bytes | None) -> Index | None:
-    own = (each for each in indexes if each.field == key and not each.steps)
-    return next((each for each in own if each.kind == "values"), None)
+def _joined(pieces: Iterator[Columns]) -> Iterator[Columns]:
+    while some := list(islice(pieces, _PAGES_AT_ONCE)):
+        yield Columns.concat(some)
 
 
 def shown(value: pa.Scalar) -> str:
@@ -195,67 +193,3 @@ def _pairs(keys: pa.Array, theirs: Ints, own: pa.Array, ours: Ints) -> Clashes:
     at = pc.index_in(keys, value_set=own)
     found = valid(at)
     return Clashes(theirs[found], ours[slots(at, "i4")[found]])
-
-
-def _stems(index: Index, ids: Ranges) -> list[tuple[Variant, bytes]]:
-    segments = ranges.groups(ids, SEGMENT_BITS)
-    return [(each, entry_stem(each.id, segment)) for each in index.variants for segment in segments]
-
-
-def _find(
-    reader: Lookup, stems: list[tuple[Variant, bytes]], keys: pa.Array, kind: pa.DataType
-) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the places of those sorted keys that an index lists, and the ids listed under them."""
-
-    def search(each: tuple[Variant, bytes]) -> list[tuple[Ints, Ints]]:
-        (variant, stem), found = each, []
-        own, places = recoded(keys, kind, variant.type)
-        for rows in under(stem, reader.around(_SingleKeys(stem, own))):
-            stored = keys_of(rows.keys, len(stem))
-            near = span_of(own, stored[0].as_py(), stored[-1].as_py() + b"\0")
-            at = pc.index_in(stored, value_set=own[near])
-            if at.null_count < len(at):
-                owners, ids = _ids_of(rows.where(hit := valid(at)))
-                found.append((places[slots(at, "i4")[hit] + near.start][owners], ids))
-        return found
-
-    results = on_threads_if_remote(search, stems, reader.fetcher.remote)
-    return (pair for found in results for pair in found)
-
-
-class _SingleKeys(Sequence[KeyRange]):
-    """Sorted keys as ranges of stream keys, made only for those that a search looks at."""
-
-    def __init__(self, stem: bytes, keys: pa.Array) -> None:
-        self._stem = stem
-        self._offsets, self._data = binary_buffers(keys)
-
-    def __len__(self) -> int:
-        return len(self._offsets) - 1
-
-    @overload
-    def __getitem__(self, at: int) -> KeyRange: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[KeyRange]: ...
-    def __getitem__(self, at: int | slice) -> KeyRange | list[KeyRange]:
-        if isinstance(at, slice):
-            return [self[each] for each in range(len(self))[at]]
-        at = range(len(self))[at]
-        key = bytes(self._data[self._offsets[at] : self._offsets[at + 1]])
-        return entry_range(self._stem, (key, key + b"\0"))
-
-
-def _ids_of(rows: Columns) -> tuple[Ints, Ints]:
-    owners, positions = posting.decode_many(rows.vals).flattened()
-    return owners, (buckets_of(rows.keys) << BUCKET_BITS)[owners] + positions
-
-
-def recoded(keys: pa.Array, old: pa.DataType, new: pa.DataType) -> tuple[pa.Array, Ints]:
-    """Return the keys as another type has them, and the places of those that it can hold."""
-    if old == new or not domain_of(old).width:  # Text and binary are their own keys.
-        return keys, np.arange(len(keys))
-    changed = encode_keys(decode_keys(keys, old).cast(new, safe=False))
-    # Check the new keys themselves, since a cast can give a decimal more digits than they hold.
-    back = decode_keys(changed, new).cast(old, safe=False)
-    places = np.flatnonzero(true(pc.equal(encode_keys(back), keys)))
-    return take(changed, places), places

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
+import pyarrow as pa
+
 from index import input as inputs
 from index.errors import InputError
-from index.format.manifest import Manifest
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
-from index.upkeep import flush as upkeep
+from index.upkeep import due as upkeep
 from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
@@ -61,10 +62,20 @@ def check_progress(progress: object) -> None:
         raise InputError(f"progress must be a function or None, not {progress!r}")
 
 
-def source_for(manifest: Manifest, data: object) -> inputs.Source:
-    """Prepare to read data with what a table remembers: its options, and its former types."""
-    source = inputs.prepare(data, manifest.options, strict=manifest.strict)
-    return replace(source, former_types=manifest.former_types)
+def source_for(version: TableVersion, data: object) -> inputs.Source:
+    """Prepare to read data with what a table remembers: its options, and its columns."""
+    manifest = version.manifest
+    return _for_columns(version, inputs.prepare(data, manifest.options, strict=manifest.strict))
+
+
+def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
+    manifest = version.manifest
+    return replace(
+        source,
+        former_types=manifest.former_types,
+        named=manifest.named | ({manifest.key_name} if manifest.key_name else set()),
+        stored_texts=partial(rereading.newest_values, version),
+    )
 
 
 def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
@@ -89,7 +100,7 @@ def create_or_append(
             raise
     # An iterator that has been used up would be taken for an empty list.
     data = request.data
-    if isinstance(data, Iterator) or not source_for(version.manifest, data).repeatable:
+    if isinstance(data, Iterator) or not source_for(version, data).repeatable:
         raise RejectedError(
             f"another load made the table {version.name!r} first, and a pipe or a stream cannot "
             "be read twice. Nothing was committed: load it again"
@@ -114,7 +125,7 @@ def land(version: TableVersion, request: Load, guessed: bool = False) -> Outcome
         if not guessed:
             return Outcome(version, earlier, None)
         return land(version.at(version.handle.current()), request)  # A restore may have undone it.
-    source = source_for(manifest, request.data)
+    source = source_for(version, request.data)
     if request.replaces is not None and version.streams.id != NOT_CREATED:
         request.replaces(version)  # A bad filter is refused before any data is read.
     try:
@@ -137,8 +148,8 @@ def _land(version: TableVersion, request: Load, source: inputs.Source, guessed: 
             _log.info("a load of %r begins again: %s", version.name, error)
         version = version.at(version.handle.last_seen())
         if not source.repeatable:
-            source = source_for(version.manifest, rereading.batches_of(version, rows))
-        source = replace(source.listed_again(), former_types=version.manifest.former_types)
+            source = source_for(version, rereading.batches_of(version, rows))
+        source = _for_columns(version, source.listed_again())
 
 
 def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> Outcome:
@@ -147,7 +158,7 @@ def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> 
         own = request if whole else replace(request, idempotency_key=None)
         return _commit(version, own, source, rows, False, loaded)
 
-    on_workers = None if request.executor is None else parallel.executor_of(request.executor).map
+    on_workers = None if request.executor is None else parallel.as_executor(request.executor).map
     selector = Selector(version, source, request.replaces is not None, on_workers)
     stage = partial(_staged, version, request)
     return land_files(selector, request.on_conflict == "error", stage, commit_rows)
@@ -187,7 +198,8 @@ def _commit(
 
 
 def _staged(version: TableVersion, request: Load, source: inputs.Source) -> NewRows:
-    draft = Draft(version.name, version.manifest, version.tally, version.streams.id == NOT_CREATED)
+    creating, declared = version.streams.id == NOT_CREATED, isinstance(request.data, pa.Schema)
+    draft = Draft(version.name, version.manifest, version.tally, creating, declared=declared)
     try:
         if request.executor is None:
             batches = source.batches(version.manifest.types, request.progress)

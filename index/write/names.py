@@ -10,7 +10,9 @@ from index.input import note
 
 def path_named(manifest: Manifest, name: str) -> Path:
     try:
-        return resolve_path(name, manifest.types)
+        return resolve_path(
+            name, {own: field.query_type for own, field in manifest.by_name.items()}
+        )
     except QueryError as error:
         raise InputError(str(error)) from None
 

@@ -12,8 +12,9 @@ from index.format.ids import Buckets, add_ids, add_to, common, ids_of, spans_of
 from index.format.manifest import Tally
 from index.format.version import TableVersion
 from index.query.matcher import MatcherFor
-from index.write.commit import MOST_ROWS_IN_COMMIT, StaleError
+from index.write.commit import MOST_ROWS_IN_COMMIT
 from index.write.keys import Clashes, LoadKeys
+from persist.bulk import StaleError
 
 
 class Overlap(NamedTuple):

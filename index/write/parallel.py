@@ -1,26 +1,25 @@
 """Staging a load of files on an executor's workers. Only metadata comes back."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
 from index import input as inputs
+from index.bitmap.posting import BUCKET_SIZE
 from index.errors import InputError
 from index.format.limits import table_limits
 from index.format.manifest import Manifest, Tally
 from index.format.version import NOT_CREATED, TableVersion
-from index.indexes.choice import SAMPLE_ROWS
-from index.write.builder import Builder, Staged
+from index.write.builder import Staged, store_slabs
+from index.write.cutting import SlabRows, cut, placed
 from index.write.schema import Draft
 from index.write.schema_merge import with_draft
-from index.write.slabs import Slab, cut, placed
 from index.write.staging import reserve
 from persist.bulk import Ticket
 
-_MOST_TASKS = 64  # Small files share a task, since each task's postings are a run of their own.
+_FEWEST_ROWS = 32_768
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +37,7 @@ class _Job:
     def draft(self) -> Draft:
         return Draft(self.name, self.manifest, self.tally, self.creating, self.first, partial=True)
 
-    def slabs(self, draft: Draft) -> Iterator[Slab]:
+    def slabs(self, draft: Draft) -> Iterator[SlabRows]:
         first = self.first
         batches = inputs.read_pieces(self.pieces)
         for unplaced in cut(batches, draft, first, table_limits(self.ticket.limits)):
@@ -46,6 +45,14 @@ class _Job:
             first += len(unplaced.rows)
         if first != self.first + sum(piece.rows for piece in self.pieces):
             raise InputError("an input file changed while it was being loaded")
+
+
+def as_executor(given: Any) -> Executor:
+    if hasattr(given, "get_executor"):  # A Dask client, in place of its executor.
+        given = given.get_executor(pure=False)
+    if not isinstance(given, Executor):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {given!r}")
+    return given
 
 
 def stage_files(
@@ -56,7 +63,7 @@ def stage_files(
     progress: Callable[[float], None] | None,
 ) -> Staged:
     """Stage all the files, with ids that follow their order, and bring `draft` up to date."""
-    executor = executor_of(executor)
+    executor = as_executor(executor)
     pieces = source.pieces(version.manifest.types, executor.map)
     total, creating = sum(piece.rows for piece in pieces), version.streams.id == NOT_CREATED
     first = reserve(version, total) if total and not creating else 0
@@ -65,8 +72,7 @@ def stage_files(
     def job(manifest: Manifest, first: int, own: Sequence[inputs.Piece]) -> _Job:
         return _Job(ticket, version.name, manifest, version.tally, creating, first, own)
 
-    # All workers begin from the columns, and the kinds of index, that the first rows call for.
-    start = executor.submit(_survey, job(draft.manifest, first, pieces)).result()
+    start = draft.manifest
     futures: list[Future[tuple[Staged, Manifest]]] = []
     staged, manifest = Staged(), start
     try:
@@ -88,39 +94,21 @@ def stage_files(
     return staged
 
 
-def executor_of(given: Any) -> Executor:
-    if hasattr(given, "get_executor"):  # A Dask client, in place of its executor.
-        given = given.get_executor(pure=False)
-    if not isinstance(given, Executor):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {given!r}")
-    return given
-
-
 def _groups(pieces: Sequence[inputs.Piece], total: int) -> Iterator[Sequence[inputs.Piece]]:
+    """Cut pieces into runs. Each makes slabs of its own, so none should be small."""
     start = rows = 0
+    share = min(max(_FEWEST_ROWS, total / (2 * (os.cpu_count() or 1))), BUCKET_SIZE)
     for stop, piece in enumerate(pieces, 1):
         rows += piece.rows
-        if rows * _MOST_TASKS >= total or stop == len(pieces):
+        if rows >= share or stop == len(pieces):
             yield pieces[start:stop]
             start, rows = stop, 0
-
-
-def _survey(job: _Job) -> Manifest:
-    draft = job.draft()
-
-    def leading() -> Iterator[pa.RecordBatch]:
-        rows = 0
-        for batch in inputs.read_pieces(job.pieces):
-            yield batch
-            if (rows := rows + len(batch)) >= SAMPLE_ROWS:
-                return
-
-    next(cut(leading(), draft, 0, table_limits(job.ticket.limits)), None)
-    return draft.manifest
 
 
 def _stage(job: _Job) -> tuple[Staged, Manifest]:
     """Run on a worker. A second run after a lost worker only leaves orphans for `gc`."""
     draft = job.draft()
-    staged = Builder(job.ticket.stage(), table_limits(job.ticket.limits)).store(job.slabs(draft))
+    staged = store_slabs(
+        job.ticket.stage(inline=False), table_limits(job.ticket.limits), job.slabs(draft)
+    )
     return staged, draft.manifest

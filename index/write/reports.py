@@ -81,7 +81,7 @@ def preview_load(version: TableVersion, data: object, rows: int) -> pa.Table:
     from index.write.schema import Draft
 
     rows = whole_number("rows", rows, 0, None, QueryError)
-    source = source_for(version.manifest, data)
+    source = source_for(version, data)
     if source.new_only:
         selector = Selector(version, source, replacing=False)
         source = source.only(selector.select().entries)

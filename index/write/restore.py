@@ -4,17 +4,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from index.format import ranges
 from index.format.history import Record, records
 from index.format.ids import Buckets, count_of, without
 from index.format.manifest import Manifest, Tally
 from index.format.streams import Role, find_table, parts_of_pairs
 from index.format.version import TableVersion
+from index.write.builder import Staged
 from index.write.commit import Apply, Edit, Outcome, commit
-from index.write.schema_merge import with_unused_ids
 from persist import BlobMeta, NotFoundError
 
-_RESTORED: tuple[Role, ...] = ("rows", "postings", "zones", "lanes", "receipts", "files")
+_RESTORED: tuple[Role, ...] = ("slabs", "rows", "postings", "receipts", "files")
 
 
 def restore(version: TableVersion, target: BlobMeta) -> Outcome:
@@ -39,7 +38,9 @@ def restore(version: TableVersion, target: BlobMeta) -> Outcome:
                 _tally(met.tally, then.tally),
                 {"fresh": parts},
                 record if met.tally.edits == version.tally.edits else record_for(met.live()),
-                settles=met.parts("fresh"),
+                added=Staged(then.catalog.slabs),
+                removed=met.catalog.slabs,
+                flushed=met.parts("fresh"),
                 restores=(target.seqno, streams),
             )
 
@@ -59,8 +60,7 @@ def _too_early(version: TableVersion, target: BlobMeta) -> NotFoundError:
 
 
 def _manifest(met: TableVersion, then: TableVersion) -> Manifest:
-    # The ids of the loads that are undone stay used, and no row has them.
-    manifest = with_unused_ids(then.manifest, ranges.minus(met.tally.landed, then.tally.landed))
+    manifest = then.manifest
     if manifest.format1 is None or met.manifest.format1 is None:
         return manifest
     # History is not restored, and so neither is the version at which its stream began.
@@ -70,6 +70,4 @@ def _manifest(met: TableVersion, then: TableVersion) -> Manifest:
 
 def _tally(met: Tally, then: Tally) -> Tally:
     """Ids and counters only rise, so a change prepared earlier sees that it is stale."""
-    return replace(
-        met, fresh=then.fresh, deleted=then.deleted, alters=met.alters + 1, purges=met.purges + 1
-    )
+    return replace(met, fresh=then.fresh, deleted=then.deleted, alters=met.alters + 1)

@@ -12,27 +12,26 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from index.bitmap.posting import POSTINGS, positions_of
 from index.errors import InputError
 from index.format import ranges
 from index.format.history import Record
 from index.format.ids import Buckets, add_ids, count_of, spans_of, without
 from index.format.manifest import Manifest, Tally
-from index.format.postings import DELETED, marks
+from index.format.marks import mark_parts
 from index.format.ranges import Ranges
 from index.format.rows import fragment_key
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
-from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit, StaleError
+from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit
 from index.write.keys import NO_IDS, shown
 from index.write.overlap import OverlapFinder
 from index.write.receipts import Loaded, receipt_version
-from index.write.schema_merge import with_draft, with_rows
+from index.write.schema_merge import with_draft, with_shapes
 from index.write.staging import NewRows, OnConflict
 from index.write.type_checks import TypeChecks
 from persist import ExpiredError
-from persist.bulk import Destination, Ints, Part, RunWriter
+from persist.bulk import Ints, Part, StaleError
 
 
 class OutdatedError(Exception):
@@ -84,7 +83,7 @@ class RowChange:
         if (checked := self._check(version, False)) is None:
             return None
         stage, prepared = version.handle.stage(version.meta.seqno), checked.to_mark()
-        marked = _marks(stage, prepared)
+        marked = mark_parts(stage, prepared)
         files = self.loaded.parts(stage) if self.loaded else {}
 
         def apply_to(met: TableVersion) -> Edit | None:
@@ -137,34 +136,26 @@ class RowChange:
             return None
         if self.options is not None and self.options != rows.base.options:
             manifest = replace(manifest, options=self.options)
-        if rows.staged.ids:
+        if rows.staged.slabs:
             tally = _with_landed(met, rows.staged.ids)
-            manifest = with_rows(manifest, rows.staged)
-            for role, own in rows.staged.parts.items():
-                parts[role] = [*own, *parts.get(role, ())]
         if rows.fresh is not None:
             first, inline = tally.next_id, met.handle.inline
             parts["fresh"] = parts_of_pairs(inline, {fragment_key(first): rows.fresh})
             losers = add_ids({}, checked.unwanted_fresh + first)
-            parts["postings"] = [*parts["postings"], *_marks(inline, losers)]
+            parts["postings"] = [*parts["postings"], *mark_parts(inline, losers)]
             fresh = ranges.union(tally.fresh, ranges.of(first, first + rows.fresh_count))
             tally = replace(tally, next_id=first + rows.fresh_count, fresh=fresh)
         tally = replace(tally, deleted=tally.deleted + deleted + unwanted)
         files = self.loaded.key if self.loaded else b""
         record = Record(self.action, added, deleted, files, self.detail)
-        return Edit(manifest, tally, parts, record, self.receipt, loaded=rows.staged.ids)
+        return Edit(
+            manifest, tally, parts, record, self.receipt, rows.staged, loaded=rows.staged.ids
+        )
 
 
 def _manifest_for(version: TableVersion, rows: NewRows) -> Manifest:
-    return with_draft(version.manifest, version.tally, rows.base, rows.draft, rows.types)
-
-
-def _marks(destination: Destination, ids: Buckets, remove: bool = False) -> list[Part]:
-    """Store the marks that say of some rows that they are deleted, or that they are not."""
-    writer = RunWriter(destination, POSTINGS)
-    for bucket, bitmap in ids.items():
-        writer.add(marks(bucket, [(DELETED, positions_of(bitmap))], remove=remove))
-    return list(writer.flush())
+    manifest = with_draft(version.manifest, version.tally, rows.base, rows.draft, rows.types)
+    return with_shapes(manifest, rows.types, rows.shapes)
 
 
 def _corrections(met: TableVersion, prepared: Buckets, needed: Buckets) -> list[Part]:
@@ -176,7 +167,9 @@ def _corrections(met: TableVersion, prepared: Buckets, needed: Buckets) -> list[
         surplus = without(surplus, met.deleted(spans_of(surplus)))
     if count_of(missing) + count_of(surplus) > MOST_ROWS_IN_COMMIT:
         raise StaleError
-    return _marks(met.handle.inline, missing) + _marks(met.handle.inline, surplus, remove=True)
+    return mark_parts(met.handle.inline, missing) + mark_parts(
+        met.handle.inline, surplus, remove=True
+    )
 
 
 def _with_landed(met: TableVersion, ids: Ranges) -> Tally:

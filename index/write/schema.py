@@ -9,20 +9,26 @@ from msgspec.structs import replace
 
 from index.errors import InputError, QueryError
 from index.filters import Path, resolve_path
-from index.format import ranges
-from index.format.ids import CHUNK_ROWS
-from index.format.manifest import Field, Manifest, Spread, Tally, Target, new_id
-from index.format.targets import is_searchable, with_wanted_indexes
+from index.filters.paths import innermost, is_open
+from index.format.limits import TableLimits
+from index.format.manifest import Field, Manifest, Tally, Target, new_id
 from index.format.type_codes import code_of
-from index.indexes.choice import SAMPLE_ROWS, spread_of
-from index.values import NeedsText, as_retyped, convert, element_type, is_keyed, show_type, type_for
+from index.values import (
+    LOOSE,
+    NeedsText,
+    as_retyped,
+    convert,
+    is_keyed,
+    is_number,
+    is_text,
+    show_type,
+    type_for,
+)
 from index.values.conversion import check_text
-from index.values.types import canonical
+from index.values.shapes import is_respelled_by_json
+from index.values.types import canonical, is_list, is_moment
+from index.write.event_time import time_among
 from index.write.names import what_became_of
-
-# In a table with more rows than this, a column keeps its index of values even if a sample shows
-# that another kind would suit it better, since building that one would hold up a load.
-MOST_ROWS_TO_REINDEX = 2 * CHUNK_ROWS
 
 Fitted = dict[bytes, pa.Array]
 """A batch's columns by field id, each in its field's type as of when the batch was read."""
@@ -32,6 +38,7 @@ class Draft:
     """A load's own copy of the manifest.
 
     A `partial` draft belongs to one worker of a parallel load, whose rows begin at the id `first`.
+    If `declared`, the data is a schema, whose types a user has chosen.
     """
 
     def __init__(
@@ -42,18 +49,19 @@ class Draft:
         creating: bool = False,
         first: int = 0,
         partial: bool = False,
+        declared: bool = False,
     ) -> None:
-        self.name, self.manifest, self._tally = name, manifest, tally
+        self.name, self.manifest = name, manifest
         self._creating = creating  # The first data makes the schema, even of a strict table.
-        self._partial = partial
-        self._indexed_for = manifest
+        self._partial, self._declared = partial, declared
+        self._told_time = ""  # The column that a log's format gives as its time.
         self._rows = max(0, first - tally.next_id)  # How many of the load's rows came before.
-        self._indexed_rows = ranges.size(tally.landed) + self._rows  # Counted a slab at a time.
 
     def fit(self, batch: pa.RecordBatch) -> Fitted:
         """Add and widen columns as a batch needs, and return its values in the columns' types."""
         if not batch.num_columns and len(batch):
             raise InputError("the data has rows, but no columns")
+        self._told_time = (batch.schema.metadata or {}).get(b"time", b"").decode()
         known, fitted = self.manifest.by_name, {}
         changed: dict[bytes, Field] = {}
         names = _names_in(known, batch.schema.names)
@@ -116,15 +124,12 @@ class Draft:
                 )
             _check_key_type(name, fields[places[0]].type)
 
-    def choose_indexes(self, fields: list[Field], rows: pa.Table, least: int) -> None:
-        """Choose the kinds of index for each column that has `least` values for the first time."""
-        size, self._indexed_rows = self._indexed_rows, self._indexed_rows + len(rows)
-        for field, column in zip(fields, rows.columns, strict=True) if len(rows) >= least else ():
-            if not all(target.spread for target in field.targets):
-                self.put([judged(self.manifest.by_id[field.id], column, least, size)])
-        if self.manifest is not self._indexed_for:
-            self.manifest = with_wanted_indexes(self.manifest, self._tally, self._indexed_for)
-            self._indexed_for = self.manifest
+    def choose_time(self, fields: list[Field], rows: pa.Table, limits: TableLimits) -> None:
+        """Give the table a time, if it has none and these rows have one."""
+        if self.manifest.time is None and "time" not in dict(self.manifest.pending):
+            told = next(((f.id, ()) for f in fields if f.name == self._told_time), None)
+            if (found := told or time_among(fields, rows, limits)) is not None:
+                self.manifest = replace(self.manifest, time=found)
 
     def _old_key_name_among(self, fields: list[Field]) -> str:
         key = self.manifest.by_id.get(self.manifest.key or b"")
@@ -141,6 +146,13 @@ class Draft:
         taken: Container[bytes],
     ) -> Field:
         kind = type_for(None if field is None else field.type, column)
+        if (
+            field is not None
+            and kind == LOOSE
+            and is_text(field.type)
+            and field.name in self.manifest.named
+        ):
+            kind = field.type
         if field is not None and kind == field.type:
             return field
         if self.manifest.strict and not self._creating:
@@ -155,8 +167,8 @@ class Draft:
                 f"{show_type(kind)}. Convert the data, or set the type first"
             )
         if field is not None:
-            return replace(field, code=code_of(kind))
-        field = new_field(self.manifest, name, kind, taken)
+            return retyped(field, kind)
+        field = new_field(self.manifest, name, kind, taken, self._declared)
         if self._creating and not self._rows and not given.nullable:
             field = replace(field, nullable=False)
             return self._made_nullable(field) if column.null_count else field
@@ -168,9 +180,20 @@ class Draft:
         return replace(field, nullable=True)
 
 
-def new_field(manifest: Manifest, name: str, kind: pa.DataType, taken: Container[bytes]) -> Field:
-    target = Target(index="auto" if manifest.auto else "")
-    return Field(new_id((name.lower(),), taken), name, code_of(kind), (target,))
+def new_field(
+    manifest: Manifest, name: str, kind: pa.DataType, taken: Container[bytes], named: bool
+) -> Field:
+    targets = (Target(index="auto" if manifest.auto else ""),)
+    own = new_id((name.lower(),), taken)
+    return Field(own, name, code_of(kind), targets, named=named and kind != pa.null())
+
+
+def retyped(field: Field, kind: pa.DataType) -> Field:
+    """Return a field once data has given it a type that holds its old values too."""
+    if kind == field.type or kind != LOOSE:
+        return field if kind == field.type else replace(field, code=code_of(kind))
+    shape, respelled = code_of(field.shape_as_loose), is_respelled_by_json(field.type)
+    return replace(field, code=code_of(kind), shape_code=shape, respelled=respelled)
 
 
 def with_fields(manifest: Manifest, fields: Iterable[Field]) -> Manifest:
@@ -192,48 +215,30 @@ def target_of(field: Field, steps: tuple[str, ...]) -> Target:
 
 
 def with_request(manifest: Manifest, what: str, path: Path) -> Manifest:
-    """Make a path the "key", or ask for an "index" or a "search" index on it."""
-    field, kind = manifest.by_name[path.column], path.type
-    target, unknown = target_of(field, path.steps), pa.types.is_null(element_type(kind))
+    """Make a path the "key" or the "time", or ask for an "index" or a "search" index on it."""
+    field, kind = manifest.by_name[path.column], innermost(path.type)
+    target = target_of(field, path.steps)
+    has_parts = is_open(kind) or pa.types.is_nested(kind) or pa.types.is_null(kind)
+    refusal = f"column {path.name!r} has type {show_type(path.type)}"
+    if what == "time":
+        if is_list(path.type) or not (
+            is_moment(kind) or is_number(kind) or is_open(kind) or kind == pa.null()
+        ):
+            raise InputError(f"{refusal}, which cannot be the table's time")
+        return replace(manifest, time=(field.id, path.steps))
     if what == "search":
-        if not (unknown or is_searchable(kind)):
-            raise InputError(
-                f"column {path.name!r} has type {show_type(kind)}, and a search index needs text"
-            )
+        if not has_parts:
+            raise InputError(f"{refusal}, and a search index needs text")
         return with_fields(manifest, [with_target(field, replace(target, search=True))])
     if what == "key":
         if path.steps:
             raise InputError(f"the key must be a column, and {path} is a field inside one")
-        if not unknown:
-            _check_key_type(path.name, kind)
+        if kind != pa.null():
+            _check_key_type(path.name, field.type)
         manifest = replace(manifest, key=field.id)
-    elif not (unknown or is_keyed(element_type(kind))):
-        advice = ". Name one of its fields" if pa.types.is_struct(element_type(kind)) else ""
-        raise InputError(
-            f"column {path.name!r} has type {show_type(kind)}, which has no index{advice}"
-        )
+    elif not (has_parts or is_keyed(kind)):
+        raise InputError(f"{refusal}, which has no index")
     return with_fields(manifest, [with_target(field, replace(target, index="values"))])
-
-
-def judged(field: Field, column: pa.ChunkedArray, least: int, table_rows: int) -> Field:
-    """Record whether a column's values repeat, rise or are unique, if that is not known yet."""
-    for target in field.targets:
-        if target.spread or (path := field.path(target.steps)) is None:
-            continue
-        values = column
-        if target.steps:
-            values = pa.chunked_array([path.values(column[:SAMPLE_ROWS])])
-        field = with_spread(field, target, spread_of(values, least), table_rows)
-    return field
-
-
-def with_spread(field: Field, target: Target, spread: Spread, table_rows: int) -> Field:
-    if not spread:
-        return field
-    keeps = target.index == "auto" and spread != "repeated" and table_rows > MOST_ROWS_TO_REINDEX
-    return with_target(
-        field, replace(target, spread=spread, index="values" if keeps else target.index)
-    )
 
 
 def _holds(kind: pa.DataType, column: pa.Array) -> bool:

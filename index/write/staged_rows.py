@@ -1,36 +1,48 @@
-"""Reading back the rows that a load has staged, when it must begin again and its data is gone."""
+"""Reading rows back for a load: those that it has staged, and a sample of the table's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from index.format.ids import from_ranges, ids_in
-from index.format.rows import RowReader, fragment_key
-from index.format.streams import LATEST, parts_of_pairs
+from index.format.manifest import Field
+from index.format.rows import fragment_key, fresh_rows
+from index.format.streams import parts_of_pairs
 from index.format.version import TableVersion
 from index.write.staging import NewRows
 
+_SAMPLE_ROWS = 1024
 
-def reader_of(version: TableVersion, rows: NewRows) -> RowReader:
-    """Return a reader of rows that are not committed yet. Fresh ones have ids from 0."""
-    handle, staged = version.handle, rows.staged
-    seqno = staged.oldest_upload() or version.meta.seqno
-    stored = handle.reader_of(staged.parts["rows"] if staged.ids else (), LATEST, seqno)
-    fresh = {} if rows.fresh is None else {fragment_key(0): rows.fresh}
-    return RowReader(handle, stored, None, parts_of_pairs(handle.inline, fresh))
+
+def columns_of(
+    version: TableVersion, rows: NewRows, fields: Sequence[Field]
+) -> Iterator[list[pa.Array]]:
+    """Yield some of their columns, a batch at a time, in the types that `fields` have."""
+    if rows.fresh is not None:
+        parts = parts_of_pairs(version.handle.inline, {fragment_key(0): rows.fresh})
+        yield list(map(fresh_rows(version.handle, parts).column, fields))
+    reader = version.with_only(rows.staged.slabs, rows.staged.parts).rows
+    for bucket, bitmap in from_ranges(rows.staged.ids).items():
+        yield from (batch.arrays for batch in reader.take(ids_in(bucket, bitmap), fields, False))
 
 
 def batches_of(version: TableVersion, rows: NewRows) -> Iterator[pa.RecordBatch]:
-    """Yield the rows in order, in the types that they were staged with.
+    """Yield the rows in order, for a load that must begin again and whose data is gone.
 
     A column that was renamed meanwhile has its name in `version`, and a dropped one is left out.
     """
     used, now = {field_id for field_id, _ in rows.types}, version.manifest.by_id
     fields = [own for own in rows.draft.fields if own.id in used or own.id not in rows.base.by_id]
     fields = [own for own in fields if not now.get(own.id, own).dropped]
-    names, reader = [now.get(own.id, own).name for own in fields], reader_of(version, rows)
-    if rows.fresh is not None:
-        yield pa.record_batch([reader.fresh_column(own) for own in fields], names)
-    for bucket, bitmap in from_ranges(rows.staged.ids).items():
-        for batch in reader.take(ids_in(bucket, bitmap), fields, keep=False):
-            yield pa.record_batch(list(batch.arrays), names)
+    names = [now.get(own.id, own).name for own in fields]
+    return (pa.record_batch(arrays, names) for arrays in columns_of(version, rows, fields))
+
+
+def newest_values(version: TableVersion, name: str) -> pa.Array:
+    """Return a column's values in the table's last rows."""
+    field = version.manifest.by_name[name]
+    arrays = [pa.nulls(0, field.type)]
+    for slab in version.slabs_in()[-1:]:
+        ids = ids_in(slab.bucket, version.stored_in(slab))[-_SAMPLE_ROWS:]
+        arrays += [batch.arrays[0] for batch in version.rows.take(ids, [field])]
+    return pa.concat_arrays(arrays)

@@ -12,18 +12,19 @@ from typing import Literal
 import pyarrow as pa
 from msgspec.structs import replace
 
+from index.columns.shapes import shape_of_column
 from index.errors import InputError
 from index.format import ranges
 from index.format.manifest import Manifest
 from index.format.rows import fresh_fragment
-from index.format.streams import CODECS
 from index.format.version import NOT_CREATED, TableVersion
+from index.values import LOOSE
 from index.values.buffers import whole
-from index.write.builder import SMALL_BYTES, Builder, Staged
+from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
 from index.write.commit import Edit, commit_edit
-from index.write.keys import NO_IDS, LoadKeys, key_index, shown
+from index.write.cutting import SlabRows, Unplaced, cut, placed
+from index.write.keys import NO_IDS, LoadKeys, shown
 from index.write.schema import Draft
-from index.write.slabs import Slab, Unplaced, cut, placed
 from persist.bulk import Ints
 
 OnConflict = Literal["error", "ignore", "replace"]
@@ -36,6 +37,7 @@ class NewRows:
     base: Manifest
     draft: Manifest
     types: set[tuple[bytes, bytes]] = field(default_factory=set)  # Each field and type stored.
+    shapes: Shapes = field(default_factory=dict)
     staged: Staged = field(default_factory=Staged)
     # A few rows are one fragment. They get their ids in the commit itself, and until then each is
     # known by its place in the fragment.
@@ -75,13 +77,17 @@ def as_fresh(version: TableVersion, draft: Draft, unplaced: Unplaced) -> NewRows
         return None
     pairs = zip(fields, table.columns, strict=True)
     types = {(own.id, own.code) for own, column in pairs if column.null_count < len(column)}
-    return NewRows(version.manifest, draft.manifest, types, fresh=fragment, fresh_count=len(table))
+    loose = (pair for pair in zip(fields, table.columns, strict=True) if pair[0].type == LOOSE)
+    shapes = {own.id: shape_of_column(whole(column)) for own, column in loose}
+    return NewRows(
+        version.manifest, draft.manifest, types, shapes, fresh=fragment, fresh_count=len(table)
+    )
 
 
 def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
     """Give rows their ids, and upload them with their indexes."""
 
-    def slabs() -> Iterator[Slab]:
+    def slabs() -> Iterator[SlabRows]:
         first = 0
         for unplaced in pieces:
             if version.streams.id != NOT_CREATED:
@@ -89,19 +95,17 @@ def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
             yield from placed(unplaced, first)
             first += len(unplaced.rows)
 
-    return Builder(version.handle.stage(), version.limits).store(slabs())
+    return store_slabs(version.handle.stage(inline=False), version.limits, slabs())
 
 
 def staged_rows(
     version: TableVersion, draft: Manifest, staged: Staged, on_conflict: OnConflict
 ) -> NewRows:
-    """Return a load's staged rows, with the keys that its staged postings list."""
-    rows = NewRows(version.manifest, draft, staged.types, staged)
-    if draft.key is not None and (index := key_index(staged.indexes.values(), draft.key)):
-        seqno = staged.oldest_upload() or version.meta.seqno
-        reader = version.handle.reader_of(staged.parts["postings"], CODECS["postings"], seqno)
-        kind, keep_last = draft.by_id[draft.key].type, on_conflict == "replace"
-        rows.keys = LoadKeys.of_postings(reader, index, kind, keep_last, version.limits.slab_bytes)
+    """Return a load's staged rows, with the keys that their index lists."""
+    rows = NewRows(version.manifest, draft, staged.types, staged.shapes, staged)
+    if draft.key is not None and staged.slabs:
+        own = version.with_only(staged.slabs, staged.parts).under(draft)
+        rows.keys = LoadKeys.of_slabs(own, keep_last=on_conflict == "replace")
     return rows
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from index.errors import InputError
 from index.format import ranges
-from index.format.ids import Buckets, count_of, from_ranges, ids_in
+from index.format.ids import Buckets, count_of, ids_in
 from index.format.manifest import Field, Manifest
 from index.format.ranges import Ranges
 from index.format.rows import RowReader
@@ -16,10 +16,11 @@ from index.format.type_codes import type_of
 from index.format.version import TableVersion
 from index.values import always_converts, has_ordinals, is_number, is_text, recast, show_type
 from index.values.buffers import true
-from index.write.commit import MOST_ROWS_IN_COMMIT, StaleError
+from index.write.commit import MOST_ROWS_IN_COMMIT
 from index.write.keys import shown
-from index.write.staged_rows import reader_of
+from index.write.staged_rows import columns_of
 from index.write.staging import NewRows
+from persist.bulk import StaleError
 
 
 class TypeChecks:
@@ -31,7 +32,7 @@ class TypeChecks:
 
     def __init__(self) -> None:
         self._passed: dict[tuple[object, ...], Ranges] = {}
-        self._passed_staged: dict[tuple[bytes, bytes], Ranges] = {}
+        self._passed_new: set[tuple[object, ...]] = set()
 
     def check_stored(self, version: TableVersion, field: Field, committing: bool) -> None:
         """Check a version's rows, deleted ones too, against what one of its fields will become."""
@@ -65,17 +66,14 @@ class TypeChecks:
             field = manifest.by_id[field_id]
             if field.dropped or field.code == code or always_converts(type_of(code), field.type):
                 continue
-            reader, name = reader_of(version, rows), (field_id, field.code)
-            if rows.fresh is not None:
-                with _naming(field):
-                    reader.fresh_column(field)
-            if unread := ranges.minus(rows.staged.ids, self._passed_staged.get(name, ())):
-                if committing:
+            name = field_id, field.code, rows.fresh, rows.staged.ids
+            if name not in self._passed_new:
+                if committing and rows.staged.slabs:
                     raise StaleError
                 with _naming(field):
-                    for _ in _values(reader, from_ranges(unread), field):
+                    for _ in columns_of(version, rows, [field]):
                         pass  # Reading converts them.
-                self._passed_staged[name] = rows.staged.ids
+                self._passed_new.add(name)
 
 
 def _values(rows: RowReader, ids: Buckets, field: Field) -> Iterator[pa.Array]:

@@ -13,23 +13,22 @@ from index.filters.moments import read_timestamp
 from index.format.ids import Buckets, add_ids, count_of, from_ranges, ids_in, ids_of, without
 from index.format.manifest import Field, Manifest
 from index.format.version import TableVersion
-from index.query.fetch import from_rows
 from index.query.matcher import MatcherFor
-from index.upkeep import flush as upkeep
-from index.values import as_retyped, convert, is_text, recast, type_for
-from index.values.buffers import from_integers
+from index.values import LOOSE, as_retyped, convert, is_text, recast, type_for
+from index.values.buffers import from_integers, text_array
 from index.values.domain import domain_of
+from index.values.json_text import encode, is_json_text, parse_json
 from index.values.types import is_moment
-from index.write.builder import SMALL_BYTES, Staged
-from index.write.commit import Outcome, StaleError, commit
+from index.write.builder import SMALL_BYTES, Staged, joined_shapes
+from index.write.commit import Outcome, commit
+from index.write.cutting import cut
 from index.write.keys import NO_IDS, LoadKeys, shown
 from index.write.names import field_named
 from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
-from index.write.slabs import cut
 from index.write.staging import NewRows, as_fresh, as_parts
 from persist import ExpiredError
-from persist.bulk import Ints, binary_array, indices
+from persist.bulk import Ints, StaleError, binary_array, indices
 
 _log = logging.getLogger("index")
 
@@ -43,8 +42,7 @@ def update(version: TableVersion, matcher_for: MatcherFor, values: Mapping[str, 
     """Delete the rows that match when it commits, and add changed copies of them."""
     while True:
         try:
-            landed = commit(version, _change(version, matcher_for, values).prepare)
-            return landed._replace(version=upkeep.after(landed.version, landed.edit))
+            return commit(version, _change(version, matcher_for, values).prepare)
         except OutdatedError:
             version = version.at(version.handle.last_seen())
         except ExpiredError:
@@ -102,7 +100,14 @@ class _Copies:
             self._stage(version, missing)
             rows = NewRows(self._start.manifest, self._draft.manifest)
         types = rows.types | self._staged.types
-        return replace(rows, types=types, staged=self._staged, withdrawn=np.concatenate(withdrawn))
+        shapes = joined_shapes(rows.shapes, self._staged.shapes)
+        return replace(
+            rows,
+            types=types,
+            shapes=shapes,
+            staged=self._staged,
+            withdrawn=np.concatenate(withdrawn),
+        )
 
     def _check_key(self, manifest: Manifest, matched: Buckets) -> None:
         key = self._constants.get(manifest.key_name or "")
@@ -144,11 +149,9 @@ class _Copies:
         self, version: TableVersion, ids: Buckets, keep: bool
     ) -> Iterator[tuple[Ints, pa.RecordBatch]]:
         """Yield the changed copies of some rows, in order, with the ids of their originals."""
-        manifest = version.manifest
+        manifest, fields = version.manifest, list(version.manifest.by_name.values())
         for bucket in sorted(ids):
-            for own, arrays in from_rows(
-                version, ids_in(bucket, ids[bucket]), manifest.paths, keep
-            ):
+            for own, arrays in version.rows.take(ids_in(bucket, ids[bucket]), fields, keep):
                 repeat = indices(np.zeros(len(own), np.int64))
                 changed = {name: one.take(repeat) for name, one in self._constants.items()}
                 yield own, pa.record_batch(dict(zip(manifest.types, arrays, strict=True)) | changed)
@@ -181,11 +184,26 @@ def _constant(field: Field, value: object) -> pa.Array:
         return moment
     if isinstance(value, str):  # Text is read as the column's type.
         text = binary_array([value.encode(errors="surrogateescape")]).view(pa.large_string())
-        return text if is_text(kind) or pa.types.is_null(kind) else recast(text, kind)
+        return (
+            _loose(value)
+            if kind == LOOSE
+            else text
+            if is_text(kind) or pa.types.is_null(kind)
+            else recast(text, kind)
+        )
     if value is None:
         return pa.nulls(1, kind)
     (batch,) = inputs.prepare([{name: value}], {}).batches({name: kind})
     return batch.column(0)
+
+
+def _loose(text: str) -> pa.Array:
+    """Text that spells a number, an object or a list is one, as it would be in a CSV file."""
+    value = parse_json(text) if text == text.strip() and "\n" not in text else None
+    spelled = (
+        text if type(value) in (int, float, dict, list) and is_json_text(text) else encode(text)
+    )
+    return pa.ExtensionArray.from_storage(LOOSE, text_array([spelled], pa.string()))
 
 
 def _moment(text: str, kind: pa.DataType) -> pa.Array | None:

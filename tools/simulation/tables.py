@@ -39,8 +39,8 @@ _LIMITS = {
     "fresh_rows": (3, 8),
     "fresh_appends": (2, 4),
     "slab_bytes": (400, 100_000),
-    "lane_rows": (2, 8),
-    "choice_values": (4, 12),
+    "chunked_values": (2, 8),
+    "unique_values": (4, 12),
 }
 _INDEXES = [("kind", "values"), ("n", "values"), ("o.a", "values"), ("tag", "search")]
 _COMPARED = ["key", "kind", "n", "tag", "o"]

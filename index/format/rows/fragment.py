@@ -43,6 +43,7 @@ class Layout:
         self.packers = [Packer([type_of(code) for _, _, code in frame]) for frame in frames]
         # What decoding makes anew for each row: its numbers, and the offsets of its texts.
         self.copied_bytes = sum(packer.copied_bytes for packer in self.packers)
+        self.columns = {own: (casts, code) for frame in frames for own, casts, code in frame}
         self.places = {
             field_id: Place(number, at, casts_done)
             for number, frame in enumerate(frames)

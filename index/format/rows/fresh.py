@@ -1,11 +1,15 @@
 """The fresh rows of a version. Every query checks them all, so their columns are kept joined."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from index.format.manifest import Field
+from index.format.rows.encoding import decode_fragment
 from index.format.rows.fragment import Fragment
-from persist.bulk import Ints
+from index.format.streams import LATEST
+from persist.bulk import Handle, Ints, Part, take
 
 
 class FreshRows:
@@ -27,6 +31,16 @@ class FreshRows:
         rows._columns = self._columns.copy()
         return rows
 
+    def has_values(self, field: Field) -> bool:
+        return any(field.id in fragment.layout.places for fragment in self.fragments)
+
+    def take(self, ids: Ints, fields: Sequence[Field]) -> list[pa.Array]:
+        columns = [self.column(field) for field in fields]
+        if len(ids) == len(self.ids):
+            return columns
+        places = self.ids.searchsorted(ids)
+        return [take(column, places) for column in columns]
+
     def column(self, field: Field) -> pa.Array:
         name = field.id, field.code, len(field.casts)
         array, done = self._columns.get(name, (None, 0))
@@ -35,6 +49,18 @@ class FreshRows:
             array = pa.concat_arrays([array, *pieces] if done else pieces)
             self._columns[name] = array, len(self.fragments)
         return array
+
+
+def fresh_rows(handle: Handle, parts: Sequence[Part]) -> FreshRows:
+    """It builds on an earlier version's rows, so a commit costs a reader only what it added."""
+    names = [("fresh rows", parts[0].key, part.key) for part in parts]
+    known = next(filter(None, map(handle.cache.get, reversed(names))), FreshRows())
+    if not (added := parts[len(known.fragments) :]):
+        return known
+    stored = (next(handle.reader_of([part], LATEST, 0).values(b"", None)) for part in added)
+    rows = known.extended([decode_fragment(key, values[-1], {}) for key, values in stored])
+    handle.cache.put(names[-1], rows)
+    return rows
 
 
 def _values(fragment: Fragment, field: Field) -> pa.Array:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from index.values import LOOSE
 from index.values.buffers import slots, valid
 
 _TEXT = 0  # In place of a width.
@@ -24,7 +25,7 @@ _LENGTH = struct.Struct("<Q")
 def _width(kind: pa.DataType) -> int | None:
     """Return the group of a column, or None if Arrow's format holds it."""
     types = pa.types
-    if types.is_string(kind) or types.is_binary(kind):
+    if types.is_string(kind) or types.is_binary(kind) or kind == LOOSE:
         return _TEXT
     plain = types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
     if plain or (types.is_temporal(kind) and not types.is_interval(kind)):

@@ -16,9 +16,9 @@ from index.input.objects.transposing import Present
 from index.input.options import Settings
 from index.input.text.cells import NULL_WORDS
 from index.values import is_json, is_text
-from index.values.buffers import bitmap, slots, true, valid
+from index.values.buffers import bitmap, slots, text_array, true, valid
 from index.values.drift import MAX_DEPTH
-from index.values.json_text import encode, is_json_text, text_array
+from index.values.json_text import encode, is_json_text
 from index.values.parsing.checks import any_match, strings
 
 # The first character of a value shows its kind. Any other starts a number.
@@ -39,7 +39,7 @@ def open_objects(value: Any) -> Any:
     try:
         fields = _fields(value)
     except msgspec.DecodeError:  # It holds NaN, which only Python's own parser takes.
-        fields = encoded_fields(from_json(text_array([bytes(value)]))[0])
+        fields = encoded_fields(from_json(text_array([bytes(value)], pa.string()))[0])
     return {key: open_objects(inner) for key, inner in fields.items()}
 
 

@@ -18,8 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from index.errors import QueryError
-from index.filters import Path
-from index.values import encode_keys, is_number, ordinals, show_type
+from index.values import encode_keys, ordinals
 from index.values.buffers import from_integers, from_numpy, slots
 from index.values.domain import DAY, NANOSECONDS, SECOND, domain_of
 from persist.bulk import Ints
@@ -50,13 +49,10 @@ class Bins(Protocol):
     def starts(self, keys: pa.Array) -> pa.Array: ...
 
 
-def check_binnable(path: Path) -> None:
-    kind = path.type
-    if not (is_number(kind) or _is_instant(kind) or pa.types.is_null(kind)):
-        raise QueryError(
-            f"a histogram needs timestamps, dates or numbers, but {path} has the type "
-            f"{show_type(kind)}. A facet counts any other values"
-        )
+def is_duration(every: object) -> bool:
+    return isinstance(every, dt.timedelta) or bool(
+        isinstance(every, str) and _TIME.fullmatch(every)
+    )
 
 
 def _is_instant(kind: pa.DataType) -> bool:

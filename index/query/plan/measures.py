@@ -4,13 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-import pyarrow as pa
-
 from index.errors import QueryError
 from index.filters import Path, resolve_path
 from index.format.manifest import Manifest
-from index.query.plan.projection import comparable
-from index.values import is_number, show_type
 from index.values.display import show_text
 
 Function = Literal["count", "distinct", "sum", "avg", "min", "max"]
@@ -64,17 +60,4 @@ def _parse(text: str, manifest: Manifest) -> Measure:
             raise QueryError(f"{show_text(text)} needs a column between its parentheses")
         return Measure(name, "count", None)
     path = resolve_path(argument, manifest.query_types)
-    if found["distinct"]:
-        return Measure(name, "distinct", comparable(path, "count the distinct values of"))
-    if function in ("min", "max"):
-        comparable(path, f"take the {function} of")
-    elif function != "count" and not _can_be_summed(path.type):
-        raise QueryError(
-            f"{function} needs numbers, but {path} has the type {show_type(path.type)}. "
-            "min, max and count take any values that can be compared"
-        )
-    return Measure(name, function, path)
-
-
-def _can_be_summed(kind: pa.DataType) -> bool:
-    return is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
+    return Measure(name, "distinct" if found["distinct"] else function, path)

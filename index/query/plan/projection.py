@@ -1,14 +1,15 @@
-"""Which columns and paths a query's result has, and whether one can order or group rows."""
+"""Which columns and paths a query's result has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from index.errors import QueryError
 from index.filters import Path, resolve_path
 from index.format.manifest import Manifest
-from index.values import element_type, is_keyed, show_type
+from index.values import LOOSE, is_keyed
 
 
 class Projection(NamedTuple):
@@ -16,15 +17,27 @@ class Projection(NamedTuple):
     schema: pa.Schema
 
 
-def project(manifest: Manifest, columns: Sequence[str] | None) -> Projection:
-    if (names := listed("columns", columns)) is None:
+def project(
+    manifest: Manifest,
+    columns: Sequence[str] | None,
+    typed: Callable[[Path], Path] = lambda path: path,
+    as_json: bool = False,
+) -> Projection:
+    """`typed` gives a path in JSON text the type that its values call for."""
+    if (names := listed("columns", columns)) is None and not as_json:
         return Projection(manifest.paths, manifest.schema)
-    paths = resolve_all(names, manifest)
-    own = manifest.by_name
-    fields = [
-        pa.field(p.name, p.type, bool(p.steps) or p.column not in own or own[p.column].nullable)
-        for p in paths
-    ]
+    own, paths, fields = manifest.by_name, [], []
+    for path in manifest.paths if names is None else resolve_all(names, manifest):
+        field = own.get(path.column)
+        is_loose = (
+            field is not None and field.type == LOOSE and (path.view or not is_keyed(path.type))
+        )
+        paths.append(
+            replace(path, view="json", type=pa.json_()) if as_json and is_loose else typed(path)
+        )
+        fields.append(
+            pa.field(path.name, paths[-1].type, bool(path.steps) or not field or field.nullable)
+        )
     return Projection(paths, pa.schema(fields))
 
 
@@ -42,16 +55,3 @@ def listed(what: str, given: Iterable[str] | None) -> list[str] | None:
 def resolve_all(names: Iterable[str], manifest: Manifest) -> list[Path]:
     """Return the distinct paths that some names mean."""
     return list(dict.fromkeys(resolve_path(name, manifest.query_types) for name in names))
-
-
-def comparable(path: Path, verb: str) -> Path:
-    """Return a path, if its values have an order. `verb` says what the caller wants of them."""
-    if is_keyed(path.type) or pa.types.is_null(path.type):
-        return path
-    if pa.types.is_struct(path.type) and path.type.num_fields:
-        advice = f"Name one of its fields, such as {path}.{path.type.field(0).name}"
-    elif is_keyed(element_type(path.type)):
-        advice = "A facet counts the elements of a list"
-    else:
-        advice = "Use a column or a path of numbers, times, text or booleans"
-    raise QueryError(f"cannot {verb} {path}, whose type is {show_type(path.type)}. {advice}")

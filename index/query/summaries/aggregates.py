@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from index.errors import QueryError
 from index.filters import Path
+from index.filters.paths import innermost
+from index.query.kinds import Holds
 from index.query.matcher import Matcher
 from index.query.plan.measures import Measure
 from index.query.summaries.batches import Values, by_keys, summarise
 from index.query.summaries.grouping import Grouped, Operation, extreme_values, reduce
-from index.values import ordinals
+from index.query.summaries.lists import spread
+from index.values import is_keyed, is_number, ordinals, show_type
 from index.values.buffers import from_integers, from_numpy, slots, valid
+from index.values.display import printable
 from index.values.domain import domain_of
+from index.values.types import is_list
 from persist.bulk import Ints, indices
 
 _MOST_IN_ONE_LIMB = 2**40  # A bucket's sum of numbers up to this size fits 64 bits.
@@ -34,17 +40,64 @@ def aggregate(matcher: Matcher, measures: Sequence[Measure], by: Sequence[Path])
                 "columns, or use a facet with a limit"
             )
 
+    by = [Holds(matcher, path, "group by").values for path in by]
+    measures = [_typed(matcher, measure) for measure in measures]
     columns: dict[Measure, pa.Array] = {}
     keys = None
-    simple = [measure for measure in measures if measure.function != "distinct"]
-    if simple:
-        keys, values = _simple(matcher, simple, by, check)
-        columns |= zip(simple, values, strict=True)
+    # A path with several values in a row gives more rows than the others, so it is a pass apart.
+    passes: dict[Path | None, list[Measure]] = {}
     for measure in measures:
+        path = measure.path
         if measure.function == "distinct":
             keys, columns[measure] = _distinct(matcher, measure, by, check)
+        else:
+            passes.setdefault(path if path and is_list(path.type) else None, []).append(measure)
+    for own in passes.values():
+        keys, values = _simple(matcher, own, by, check)
+        columns |= zip(own, values, strict=True)
     assert keys is not None
     return pa.table([*keys, *(columns[measure] for measure in measures)], names)
+
+
+def _typed(matcher: Matcher, measure: Measure) -> Measure:
+    """Give a measure the view of its path that it takes."""
+    path, function = measure.path, measure.function
+    if path is None or (
+        function == "count" and not path.view and not is_keyed(innermost(path.type))
+    ):
+        return measure
+    verb = "count the distinct values of" if function == "distinct" else f"take the {function} of"
+    holds = Holds(matcher, path, verb)
+    if function in ("count", "distinct"):
+        return measure._replace(path=holds.values)
+    if function in ("min", "max"):
+        path = holds.ordered[0]
+    elif (path := holds.numbers or holds.values).view == "text" and holds.is_empty:
+        path = replace(path, view="number", type=pa.null())
+    kind = innermost(path.type)
+    if function in ("sum", "avg") and not (is_number(kind) or kind in (pa.bool_(), pa.null())):
+        raise QueryError(
+            f"{function} needs numbers, but {path} has the type {show_type(path.type)}. "
+            "min, max and count take any values that can be compared"
+        )
+    if path.view == "number":
+        note_left_out(matcher, holds, measure.name)
+    return measure._replace(path=path)
+
+
+def note_left_out(matcher: Matcher, holds: Holds, what: str) -> None:
+    """Say how many values of the matches something leaves out because they are no numbers."""
+    if (others := holds.others) is not None:
+        count = _simple(matcher, [Measure("", "count", others)], [], lambda _: None)[1][0][
+            0
+        ].as_py()
+        if count:
+            values = (
+                "1 value that is not a number"
+                if count == 1
+                else f"{count:,} values that are not numbers"
+            )
+            matcher.context.notes.append(printable(f"{what} leaves out {values}"))
 
 
 def _simple(
@@ -53,9 +106,14 @@ def _simple(
     # Measures share what they can: an average and a sum of one column add it up once.
     needs = list(dict.fromkeys(need for measure in measures for need in _needs(measure)))
 
+    measured = list(dict.fromkeys(path for _, path in needs if path is not None))
+
     def rows_of(arrays: Values, rows: int) -> Grouped:
-        inputs = [_input(op, None if path is None else arrays[path]) for op, path in needs]
-        return Grouped(rows, [arrays[path] for path in by], inputs)
+        given = [arrays[path] for path in by] + [arrays[path] for path in measured]
+        rows, given = spread(rows, given, len(by))
+        values = dict(zip(measured, given[len(by) :], strict=True))
+        inputs = [_input(op, None if path is None else values[path]) for op, path in needs]
+        return Grouped(rows, given[: len(by)], inputs)
 
     paths = [*by, *(measure.path for measure in measures if measure.path is not None)]
     if paths:
@@ -65,7 +123,7 @@ def _simple(
     if found is None:
         rows = 0 if by else 1
         empty = [_of_no_rows(measure, rows) for measure in measures]
-        return [pa.nulls(0, path.type) for path in by], empty
+        return [pa.nulls(0, innermost(path.type)) for path in by], empty
     states = dict(zip(needs, (state for _, state in found.columns), strict=True))
     values = [_finished(measure, states) for measure in measures]
     return by_keys(found.keys, [path.type for path in by], values)
@@ -76,10 +134,10 @@ def _distinct(
 ) -> tuple[list[pa.Array], pa.Array]:
     """Find the distinct pairs of a key and a value, and then count the values of each key."""
     assert measure.path is not None
-    paths, types = [*by, measure.path], [path.type for path in by]
+    paths, types = [*by, measure.path], [innermost(path.type) for path in by]
 
     def rows_of(arrays: Values, rows: int) -> Grouped:
-        return Grouped(rows, [arrays[path] for path in paths], [])
+        return Grouped(*spread(rows, [arrays[path] for path in paths], len(by)), [])
 
     pairs = summarise(matcher, paths, rows_of)
     if pairs is None:
@@ -94,9 +152,12 @@ def _needs(measure: Measure) -> list[tuple[Operation, Path | None]]:
     path = measure.path
     if measure.function in ("min", "max"):
         return [(measure.function, path)]
-    if measure.function == "count" or path is None or pa.types.is_null(path.type):
+    if measure.function == "count" or path is None or pa.types.is_null(innermost(path.type)):
         return [("count", path)]
-    return [("count", path), ("add" if pa.types.is_floating(path.type) else "exact", path)]
+    return [
+        ("count", path),
+        ("add" if pa.types.is_floating(innermost(path.type)) else "exact", path),
+    ]
 
 
 def _input(operation: Operation, array: pa.Array | None) -> tuple[Operation, Any]:
@@ -130,7 +191,7 @@ def _limbs(array: pa.Array, present: Any) -> Sequence[Ints]:
 def _result_type(measure: Measure) -> pa.DataType:
     if measure.function in ("count", "distinct") or measure.path is None:
         return pa.int64()
-    kind = measure.path.type
+    kind = innermost(measure.path.type)
     if measure.function in ("min", "max"):
         return kind
     if measure.function == "avg" or pa.types.is_floating(kind):
@@ -160,7 +221,7 @@ def _finished(measure: Measure, states: dict[tuple[Operation, Path | None], Any]
     totals = sum(limb.astype(object) << 32 * at for at, limb in enumerate(own[1])).tolist()  # type: ignore[union-attr]
     assert measure.path is not None
     if measure.function == "avg":
-        unit = Fraction(domain_of(measure.path.type).unit)
+        unit = Fraction(domain_of(innermost(measure.path.type)).unit)
         pairs = zip(totals, np.maximum(counts, 1).tolist(), strict=True)
         means = [total * unit.numerator / (count * unit.denominator) for total, count in pairs]
         return from_numpy(np.array(means), kind, counts > 0)

@@ -1,28 +1,47 @@
 """Feeding a query's matches, a batch at a time, to the grouping that every summary is made by."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import pyarrow as pa
 from pyroaring import BitMap
 
+from index.bitmap.posting import BUCKET_BITS
+from index.columns.results import plain
 from index.filters import Path
+from index.filters.paths import innermost
+from index.format.ids import inside
 from index.format.rows import Batch
 from index.format.threads import on_threads
+from index.indexes.slab import SlabIndex
 from index.query.context import Context
 from index.query.fetch import read
 from index.query.matcher import Matcher
 from index.query.ranks import sorting_order
-from index.query.summaries.coded import joined, plain
+from index.query.summaries.coded import joined
 from index.query.summaries.grouping import Grouped, merged, reduce
 from persist.bulk import take
 
 Values = dict[Path, pa.Array]
 RowsOf = Callable[[Values, int], Grouped]
-_Share = tuple[int, BitMap]  # A bucket, and its matches.
+Share = tuple[SlabIndex, BitMap]  # A slab, and its matches.
 
-_WORTH_A_THREAD = 200_000  # Matches in a bucket.
+_WORTH_A_THREAD = 200_000  # Matches in a slab.
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 1 << 16, 1 << 20
+_SLABS_AT_ONCE = 256
+
+
+def shares_of(matcher: Matcher) -> Iterator[list[Share]]:
+    """Yield every match, by slab, a window of slabs at a time."""
+    version = matcher.version
+    shares = (
+        (matcher.index_of(slab), own)
+        for bucket, bitmap in matcher.matches()
+        for slab in version.slabs_in(range(bucket << BUCKET_BITS, (bucket + 1) << BUCKET_BITS))
+        if (own := inside(bitmap, bucket, slab.spans))
+    )
+    while window := list(islice(shares, _SLABS_AT_ONCE)):
+        yield window
 
 
 def summarise(
@@ -30,32 +49,42 @@ def summarise(
     paths: Sequence[Path],
     rows_of: RowsOf,
     check: Callable[[int], None] = lambda groups: None,
-    buckets: Iterator[_Share] | None = None,
+    shortcut: Callable[[SlabIndex, BitMap], Grouped | None] = lambda index, matches: None,
 ) -> Grouped | None:
     """Group what `rows_of` makes of each batch of matches. None means that there were no rows.
 
-    Keys that are text may come back coded.
+    Keys that are text may come back coded. `shortcut` may give a slab's groups some quicker way.
     """
     version, context, distinct = matcher.version, matcher.context, list(dict.fromkeys(paths))
+    matcher.reads = distinct
 
-    def pieces(shares: Iterable[_Share]) -> Iterator[Grouped]:
-        batches = (batch for each in shares for batch in read(version, context, *each, distinct))
-        for count, arrays in _gathered(batches, context):
+    def pieces(shares: Iterable[Share]) -> Iterator[Grouped]:
+        quick: list[Grouped] = []
+
+        def batches() -> Iterator[Batch]:
+            for share in shares:
+                if (found := shortcut(*share)) is None:
+                    yield from read(*share, distinct)
+                else:
+                    quick.append(found)
+
+        for count, arrays in _gathered(batches(), context):
             rows = rows_of(dict(zip(distinct, arrays, strict=True)), count)
             if rows.rows:
                 yield reduce(rows)
+        yield from quick
 
-    def of_bucket(share: _Share) -> Grouped | None:
+    def of_slab(share: Share) -> Grouped | None:
         return merged(pieces([share]), check)
 
     def results() -> Iterator[Grouped]:
-        remote = version.handle.remote
-        shares = matcher.matches() if buckets is None else buckets
-        for is_slow, own in groupby(shares, lambda s: remote or len(s[1]) >= _WORTH_A_THREAD):
-            if is_slow:
-                yield from filter(None, on_threads(of_bucket, own, remote))
-            else:
-                yield from pieces(own)
+        for window in shares_of(matcher):
+            if version.handle.remote:
+                yield from filter(None, version.in_waves(of_slab, window))
+                continue
+            for is_large, own in groupby(window, lambda share: len(share[1]) >= _WORTH_A_THREAD):
+                some = list(own)
+                yield from filter(None, on_threads(of_slab, some)) if is_large else pieces(some)
 
     return merged(results(), check)
 
@@ -85,6 +114,6 @@ def by_keys(
     """Sort groups by their keys, with nulls last, and give the keys their types."""
     if not keys:
         return keys, values
-    keys = [plain(array, kind) for array, kind in zip(keys, types, strict=True)]
+    keys = [plain(array, innermost(kind)) for array, kind in zip(keys, types, strict=True)]
     order = sorting_order(keys)
     return [take(array, order) for array in keys], [take(array, order) for array in values]

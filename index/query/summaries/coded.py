@@ -13,15 +13,6 @@ from index.values.buffers import from_numpy, slots, valid
 from persist.bulk import take
 
 
-def plain(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Return the values of an array, with any dictionary looked up."""
-    if isinstance(array, pa.DictionaryArray):
-        if len(array.dictionary) < len(array):
-            return array.dictionary.cast(kind).take(array.indices)
-        return array.dictionary.take(array.indices).cast(kind)
-    return array
-
-
 def trimmed(array: pa.Array) -> pa.Array:
     """Return the same values, without a dictionary that is longer than they are."""
     if not isinstance(array, pa.DictionaryArray) or len(array.dictionary) <= len(array):

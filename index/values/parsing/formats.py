@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from index.values.json_text import text_array
+from index.values.buffers import text_array
 from index.values.parsing import dates
 
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%e": "%d"}
@@ -64,4 +64,4 @@ def to_iso(values: pa.Array, format: str) -> pa.Array:
             return dates.NOT_A_DATE
         return (moment.date() if pa.types.is_date(kind) else moment.time()).isoformat()
 
-    return text_array([text and iso(text).encode() for text in values.to_pylist()])
+    return text_array([text and iso(text) for text in values.to_pylist()], pa.string())

@@ -19,8 +19,8 @@ from index.format.version import TableVersion
 from index.input import FileRef, InputFile
 from index.input.origins.listing import folder_of
 from index.input.origins.names import partitions, stem_of, unpacked_name
-from index.write.commit import Apply, Edit, StaleError
-from persist.bulk import binary_array, successor
+from index.write.commit import Apply, Edit
+from persist.bulk import StaleError, binary_array, successor
 
 # What the keys start with. Those of release 2, which are the files' names, sort after them all.
 _BY_NAME, _BY_TIME, _BY_CONTENT, _PLAIN_NAMES = b"\1", b"\2", b"\3", b"\4"

@@ -15,10 +15,10 @@ from index.input.fingerprints import is_about_one_file
 from index.input.planning import bundles
 from index.values import NeedsText
 from index.values.buffers import whole
+from index.write.cutting import cut
 from index.write.feeds.selection import Selection
 from index.write.keys import LoadKeys, shown
 from index.write.schema import Draft
-from index.write.slabs import cut
 from persist import NotFoundError, StorageError
 
 

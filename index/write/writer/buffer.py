@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from index.errors import InputError
 from index.input import each_note_once
 from index.query.live import LiveTable
-from index.upkeep import flush as upkeep
+from index.upkeep import due as upkeep
 from index.write.commit import Outcome
 from index.write.writer.group import CommitGroup
 from index.write.writer.pending import Pending, RowFuture, copied

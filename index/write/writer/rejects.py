@@ -12,10 +12,10 @@ from index.format.ids import add_ids, common, ids_of, spans_of
 from index.format.version import TableVersion
 from index.values import NeedsText, convert, encode_keys
 from index.values.buffers import whole
+from index.write.cutting import cut
 from index.write.keys import LoadKeys, shown
 from index.write.load import source_for
 from index.write.schema import Draft
-from index.write.slabs import cut
 from index.write.writer.pending import Pending
 from persist.bulk import Ints
 
@@ -38,7 +38,7 @@ def fit(version: TableVersion, rows: list[Pending]) -> Fitting:
     while runs:
         run, trial = runs.pop(), copy(fitting.draft)
         try:
-            source = source_for(version.manifest, [each.row for each in run])
+            source = source_for(version, [each.row for each in run])
             batches = list(source.batches(trial.manifest.types))
             list(cut(batches, trial, 0, version.limits))
         except InputError as error:

@@ -3,7 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from index.filters import compile_filter, matches
+from index.columns.batch import RowBatch
+from index.filters import compile_filter
+from index.format.limits import TableLimits
+from index.values.buffers import whole
 
 
 def compiled(table, where, params=None, now=None):
@@ -12,8 +15,12 @@ def compiled(table, where, params=None, now=None):
 
 def rows(table, where, params=None, now=None):
     found = compiled(table, where, params, now)
-    mask = matches(found, lambda path: path.values(table[path.column]), table.num_rows)
-    return np.flatnonzero(mask).tolist()
+    return np.flatnonzero(batch_of(table).matches(found)).tolist()
+
+
+def batch_of(table):
+    columns = {name: whole(table[name]) for name in table.column_names}
+    return RowBatch(columns, np.arange(table.num_rows), TableLimits())
 
 
 def column(values, type=None):

@@ -21,7 +21,7 @@ __all__ = ["BATCHES", "ENTRIES"]
 CHUNK, BUCKET, SEGMENT = 2**16, 2**20, 2**23
 NOW = timedelta(0)
 # With these limits, a few dozen rows reach settling, lanes, hashes and merges.
-SMALL = {"fresh_rows": 6, "fresh_appends": 3, "lane_rows": 8, "choice_values": 8}
+SMALL = {"fresh_rows": 6, "fresh_appends": 3, "unique_values": 8, "chunked_values": 8}
 SMALL |= {"slab_bytes": 1500, "unsealed_batches": 4}
 
 

@@ -34,8 +34,8 @@ NARROWER |= {pa.list_(wide): list(map(pa.list_, own)) for wide, own in NARROWER.
 LIMITS = st.fixed_dictionaries(
     {
         "fresh_rows": st.sampled_from([1, 1, 20, 4096]),
-        "lane_rows": st.sampled_from([1, 1, 1000]),
-        "choice_values": st.sampled_from([2, 2, 500]),
+        "chunked_values": st.sampled_from([1, 1, 1000]),
+        "unique_values": st.sampled_from([2, 2, 500]),
         "sort_bytes": st.sampled_from([2000, 2**27]),
     }
 )

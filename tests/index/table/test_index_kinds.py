@@ -11,7 +11,7 @@ from tests.index.table.asking import Twins, sql
 from tests.index.table.driving import BUCKET, opened, skip_to_edge
 from tests.release.conftest import FIXTURE
 
-SMALL = {"fresh_rows": 100, "lane_rows": 100, "choice_values": 100, "sort_bytes": 40_000}
+SMALL = {"fresh_rows": 100, "unique_values": 100, "chunked_values": 100, "sort_bytes": 40_000}
 ROWS = 4000
 MESSAGES = ["Access denied", "connection TIMEOUT", "timeouts: Straße é", "x" * 70 + "end", "", None]
 ADDRESSES = ["10.0.0.1", "10.1.2.3", "100.0.0.1", "::1", "host", None]

@@ -52,7 +52,7 @@ def condition(random, rows):
 @pytest.mark.parametrize("seed", range(2))
 def test_against_duckdb(seed):
     random, blob = np.random.default_rng(seed), FaultyBlob(concurrency=1 + seed % 2 * 7)
-    limits = {"fresh_rows": 200, "lane_rows": random.choice([1, 2000]), "choice_values": 1000}
+    limits = {"fresh_rows": 200, "unique_values": 1000, "chunked_values": 1000}
     db = opened(blob, block_bytes=2048, inline_bytes=4096, sort_bytes=50_000, **limits)
     batches = [batch(random, number) for number in range(6)]
     t = db.create_table("t", batches[0])

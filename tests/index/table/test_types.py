@@ -205,7 +205,7 @@ def test_a_closed_scan_says_so(db):
 @pytest.mark.parametrize("values", [*PLAIN, *ODD], ids=lambda each: str(each.type))
 def test_every_type_is_summarised_or_clearly_refused(values):
     rows = pa.table({"x": pa.chunked_array([values] * (1500 // len(values)))})
-    laned = opened("memory://", fresh_rows=1, lane_rows=1, choice_values=1, sort_bytes=9000)
+    laned = opened("memory://", fresh_rows=1, unique_values=1, chunked_values=1, sort_bytes=9000)
     tables = laned.create_table("t", rows), index.open("memory://").create_table("t", rows, [])
     for ask in (
         lambda t: t.page(limit=3, order_by="x").rows,

@@ -75,7 +75,7 @@ def test_new_keys_are_checked_in_a_few_round_trips(blob):
 
 
 def test_small_appends_get_lanes_without_compact(blob):
-    t = opened(blob, fresh_appends=4, lane_rows=100, choice_values=100).create_table(
+    t = opened(blob, fresh_appends=4, unique_values=100, chunked_values=100).create_table(
         "t", events(0, 0)
     )
     for start in range(0, 400, 10):

@@ -1,10 +1,10 @@
-"""Fragments of format 2: each names its own columns, and gives every wide one a frame to itself.
+"""The bytes of a fragment. Each names its own columns, and gives every wide one a frame to itself.
 
 A query thus decompresses only the frames that it needs, and a new column changes no stored row.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
@@ -16,8 +16,15 @@ from index.bitmap.keys import big_endian
 from index.errors import InputError
 from index.format.ids import BLOCK_BITS
 from index.format.manifest import Field
-from index.format.ranges import Ranges
-from index.format.rows.fragment import HEADER, Layout, StoredColumn
+from index.format.rows.fragment import (
+    HEADER,
+    MALFORMED,
+    Fragment,
+    Layout,
+    StoredColumn,
+    read_header,
+    unreadable,
+)
 from index.values.buffers import whole
 from persist.bulk import MAX_ROW_BYTES, Columns, Ints, binary_array, pack, unpack
 
@@ -36,7 +43,22 @@ def _layout(description: bytes) -> Layout:
     return Layout(_decode_frames(unpack(description)), compressed=True)
 
 
-def read_body(data: memoryview, at: int) -> tuple[Layout, list[memoryview]]:
+def decode_fragment(key: bytes, data: memoryview, layouts: Mapping[bytes, Layout]) -> Fragment:
+    """`layouts` has those that the fragments of format 1 name in place of describing them."""
+    if 2 * len(data) < len(data.obj):  # type: ignore[arg-type]
+        data = memoryview(bytes(data))  # It must not keep its neighbours' bytes in memory.
+    try:
+        layout_id, span, offsets, at = read_header(data)
+        if layout_id == NO_LAYOUT_ID:
+            layout, frames = _read_body(data, at)
+        else:
+            layout, frames = layouts[layout_id], [data[at:]]
+    except MALFORMED as error:
+        raise unreadable(error) from error
+    return Fragment(int.from_bytes(key), span, offsets, layout, frames)
+
+
+def _read_body(data: memoryview, at: int) -> tuple[Layout, list[memoryview]]:
     """Return the layout and the frames that follow a fragment's header."""
     (size,) = _SIZE.unpack_from(data, at)
     at += _SIZE.size
@@ -56,19 +78,14 @@ def fresh_fragment(fields: Sequence[Field], rows: pa.Table) -> bytes:
     return HEADER.pack(NO_LAYOUT_ID, len(rows), len(rows)) + body
 
 
-def write_fragments(
-    fields: Sequence[Field], rows: pa.Table, ids: Ints, spans: Ranges
-) -> Iterator[Columns]:
-    """Yield rows as sorted fragments. None reaches from one block or span into another.
-
-    A gap between two spans may be ids that a load has reserved and will yet fill.
-    """
+def write_fragments(fields: Sequence[Field], rows: pa.Table, ids: Ints) -> Iterator[Columns]:
+    """Yield rows as sorted fragments, none of which reaches from one block into another."""
     bits, row_bytes = BLOCK_BITS, max(1, rows.nbytes // len(ids))
     while bits and row_bytes << bits > _FRAGMENT_BYTES:
         bits -= 1
     groups = ids >> bits
     cuts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
-    edges = np.unique(np.r_[0, cuts, ids.searchsorted([start for start, _ in spans]), len(ids)])
+    edges = np.r_[0, cuts, len(ids)]
     per_slice = max(1, _SLICE_BYTES // (row_bytes << bits))
     for at in range(0, len(edges) - 1, per_slice):
         own = edges[at : at + per_slice + 1]

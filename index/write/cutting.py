@@ -1,4 +1,4 @@
-"""Cutting rows into slabs: as much of one bucket as a thread stores or indexes at once."""
+"""Cutting rows into slabs: as much of one bucket as a thread stores at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,13 +8,10 @@ import pyarrow as pa
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.errors import InputError
-from index.format import ranges
-from index.format.ids import CHUNK_ROWS, split
+from index.format.ids import split
 from index.format.limits import TableLimits
 from index.format.manifest import Field, Manifest
 from index.format.ranges import Ranges
-from index.format.rows import Batch
-from index.format.version import TableVersion
 from index.values import convert
 from index.values.buffers import whole
 from index.write.schema import Draft, Fitted
@@ -33,12 +30,12 @@ class Unplaced(NamedTuple):
     rows: pa.Table
 
 
-class Slab(NamedTuple):
+class SlabRows(NamedTuple):
     """All the rows that some ranges of ids in one bucket have, with a column for each field."""
 
     manifest: Manifest
     fields: Sequence[Field]
-    rows: pa.Table
+    table: pa.Table
     ids: Ints
     spans: Ranges
 
@@ -47,11 +44,13 @@ class Slab(NamedTuple):
         return self.spans[0][0] >> BUCKET_BITS
 
 
-def placed(unplaced: Unplaced, first: int) -> Iterator[Slab]:
+def placed(unplaced: Unplaced, first: int) -> Iterator[SlabRows]:
     manifest, fields, rows = unplaced
     for ids in split(range(first, first + len(rows)), BUCKET_BITS):
         own = rows.slice(ids.start - first, len(ids))
-        yield Slab(manifest, fields, own, np.arange(ids.start, ids.stop), ((ids.start, ids.stop),))
+        yield SlabRows(
+            manifest, fields, own, np.arange(ids.start, ids.stop), ((ids.start, ids.stop),)
+        )
 
 
 def cut(
@@ -59,16 +58,13 @@ def cut(
 ) -> Iterator[Unplaced]:
     """Fit batches to the draft, and yield their rows in slabs. With no rows, yield nothing.
 
-    If the ids run on from `first`, a slab ends where a bucket does or, if it can, a chunk. So each
-    posting and each chunk of a lane is built whole.
+    If the ids run on from `first`, no slab reaches past the end of a bucket.
     """
     held = _Held(draft, limits)
     for batch in batches:
         held.add(draft.fit(batch), len(batch), batch.nbytes)
         while held.rows >= (room := BUCKET_SIZE - first % BUCKET_SIZE) or held.is_full():
             count = min(room, held.fitting())
-            if count < room and count > (spare := (first + count) % CHUNK_ROWS):
-                count -= spare
             yield held.take(count)
             first += count
     draft.settle_requests()
@@ -124,7 +120,7 @@ class _Held:
         draft.settle_requests()
         fields, table = self._table(taken)
         draft.check_key(fields, table)
-        draft.choose_indexes(fields, table, self._limits.choice_values)
+        draft.choose_time(fields, table, self._limits)
         return Unplaced(draft.manifest, [draft.manifest.by_id[field.id] for field in fields], table)
 
     def _table(self, batches: list[tuple[Fitted, int]]) -> tuple[list[Field], pa.Table]:
@@ -152,46 +148,3 @@ def _column(field: Field, batches: list[tuple[Fitted, int]]) -> pa.ChunkedArray:
     return pa.chunked_array(
         [*chunks, pa.nulls(absent, field.type)] if absent else chunks, field.type
     )
-
-
-def stored_slabs(
-    version: TableVersion,
-    spans: Ranges,
-    ids: Ints,
-    fields: Sequence[Field],
-    whole_chunks: bool = False,
-) -> Iterator[Slab]:
-    """Yield the stored rows with some ids, which all lie in `spans`, in slabs that cover those.
-
-    With `whole_chunks`, as lanes need, no slab ends inside a chunk, however large that makes it.
-    """
-    held: list[Batch] = []
-    size = 0
-    for batch in version.rows.take(ids, fields, keep=False) if len(ids) else ():
-        held.append(batch)
-        size += sum(array.nbytes for array in batch.arrays)
-        if size >= version.limits.slab_bytes:
-            first = next(each.ids[0] for each in held if len(each.ids))
-            if whole_chunks and first // CHUNK_ROWS == (batch.ids[-1] + 1) // CHUNK_ROWS:
-                continue
-            slab = _slab(version.manifest, fields, held, spans)
-            edge = int(slab.ids[-1]) + 1
-            if edge - edge % CHUNK_ROWS > slab.ids[0]:
-                edge -= edge % CHUNK_ROWS
-            count = int(slab.ids.searchsorted(edge))
-            own, spans = ranges.clipped(spans, 0, edge), ranges.clipped(spans, edge, ranges.END)
-            yield slab._replace(rows=slab.rows[:count], ids=slab.ids[:count], spans=own)
-            rest = slab.rows[count:]
-            held = [Batch(slab.ids[count:], [whole(column) for column in rest.columns])]
-            size = rest.nbytes
-    if spans:
-        yield _slab(version.manifest, fields, held, spans)
-
-
-def _slab(manifest: Manifest, fields: Sequence[Field], held: list[Batch], spans: Ranges) -> Slab:
-    columns = [
-        pa.chunked_array([batch.arrays[at] for batch in held if len(batch.ids)], field.type)
-        for at, field in enumerate(fields)
-    ]
-    ids = np.concatenate([np.empty(0, np.int64), *(batch.ids for batch in held)])
-    return Slab(manifest, fields, pa.table(columns, [f.name for f in fields]), ids, spans)

@@ -1,0 +1,117 @@
+"""What a slab says about its lanes: the heads of each path, and a directory of them all."""
+
+from bisect import bisect_right
+
+import msgspec
+import pyarrow as pa
+
+from index.columns.leaves import ELEMENT, POOLED_KEYS, SPELLED, Place, path_hash
+from index.format.lazy import lazy
+from index.format.manifest import Field
+from index.format.slabs import PATHS
+from index.format.type_codes import type_of
+from index.values import is_number, is_text
+from index.values.domain import find_domain
+from index.values.types import LIST, OBJECT
+from persist.bulk import pack, unpack
+
+# What follows a path's stem in the names of its records. All but the first add a lane's number.
+HEADS, PRESENCE, DICTIONARY, CHUNK, VALUES, HASHES = b"h", b"i", b"d", b"c", b"j", b"k"
+
+_AS_IN_JSON = (pa.string(), pa.bool_(), pa.null(), OBJECT, LIST)
+_HEAD_BYTES = 700  # In memory.
+
+
+class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
+    """What there is to know about one lane before reading it."""
+
+    field: bytes
+    casts: int  # How many its column had been through.
+    place: Place
+    code: bytes  # Of its values' type.
+    number: int  # Its place among the lanes of its path, of which the largest comes first.
+    rows: int
+    count: int  # Of its values.
+    first: int  # The position of its first row.
+    stop: int  # If its rows do not fill the positions up to this, the record `PRESENCE` lists them.
+    # For each chunk, the position before which it ends, and the least and the greatest ordinal in
+    # it. There are none if its values are not stored.
+    zones: tuple[tuple[int, int, int], ...]
+    distinct: int  # How many different values it has, if they were counted.
+    indexes: tuple[str, ...]
+    words_at: int  # The first of the numbers by which the word index knows its values.
+
+    @lazy
+    def type(self) -> pa.DataType:
+        return type_of(self.code)
+
+    @lazy
+    def stem(self) -> bytes:
+        return PATHS + path_hash(self.field, self.place)
+
+    @property
+    def has_several(self) -> bool:
+        """Whether a row may have more than one value in it."""
+        return ELEMENT in self.place or self.count > self.rows
+
+    def name_of(self, record: bytes) -> bytes:
+        return self.stem + record + self.number.to_bytes(2)
+
+    def is_true_of(self, field: Field) -> bool:
+        """Say whether the column's values, as they are read now, would give these same leaves."""
+        if self.casts != len(field.casts):
+            return False
+        if not field.respelled or self.place[-1:] == (SPELLED,):
+            return True
+        if self.type == pa.float64() and self.zones:  # JSON has NaN and the infinities as text.
+            domain = find_domain(self.type)
+            assert domain is not None
+            finite = range(domain.low + 1 + domain.bias, domain.high - 2 + domain.bias)
+            return all(low in finite and high in finite for _, low, high in self.zones)
+        return self.type in _AS_IN_JSON or pa.types.is_integer(self.type)
+
+
+class Directory:
+    """The heads of all of a slab's lanes."""
+
+    def __init__(self, heads: list[Head]) -> None:
+        self.heads = heads
+
+    @lazy
+    def worded(self) -> list[Head]:
+        """The lanes in the word index, by their numbers there."""
+        return sorted((h for h in self.heads if "words" in h.indexes), key=lambda h: h.words_at)
+
+    @lazy
+    def _word_starts(self) -> list[int]:
+        return [head.words_at for head in self.worded]
+
+    def owner_of(self, number: int) -> tuple[Head, int | None]:
+        """Return the lane that a number of the word index belongs to, and where the next begins."""
+        at, starts = bisect_right(self._word_starts, number), self._word_starts
+        return self.worded[at - 1], starts[at] if at < len(starts) else None
+
+    @lazy
+    def unworded(self) -> list[Head]:
+        """The lanes of text that are not in the word index."""
+        return [head for head in self.heads if is_text(head.type) and "words" not in head.indexes]
+
+    @lazy
+    def numbers(self) -> list[Head]:
+        return [head for head in self.heads if is_number(head.type)]
+
+    @lazy
+    def pooled_keys(self) -> list[Head]:
+        return [head for head in self.heads if head.place[-1:] == (POOLED_KEYS,)]
+
+
+_decode = msgspec.msgpack.Decoder(list[Head]).decode
+
+
+def encode_heads(heads: list[Head]) -> bytes:
+    return pack(msgspec.msgpack.encode(heads))
+
+
+def decode_heads(data: memoryview) -> tuple[Directory, int]:
+    heads = _decode(unpack(data))
+    return Directory(heads), _HEAD_BYTES * len(heads)

@@ -1,0 +1,262 @@
+"""A lane: all of a slab's leaves of one place and one type, as small integer codes.
+
+`LaneData` is one in memory, from which it and its indexes are built. `Lane` reads a stored one.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyroaring import BitMap
+
+from index.bitmap.posting import Positions, bitmap_of, positions_of
+from index.columns import chunks as stored
+from index.columns.chunks import Chunk
+from index.columns.directory import CHUNK, DICTIONARY, PRESENCE, Head
+from index.columns.leaves import Leaves
+from index.filters import Condition
+from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, from_masks
+from index.format.lazy import lazy
+from index.format.records import Records
+from index.format.version import decode_bitmap
+from index.values import decode_keys, encode_keys, has_ordinals, is_text, ordinals
+from index.values.buffers import Mask, from_numpy, slots
+from index.values.domain import domain_of
+from index.values.keys import from_ordinals
+from persist.bulk import order_of, pack, span_of, take
+
+_MOST_EDGES = 8  # Up to here, one pass for each edge beats a look-up for each value.
+_SPARSE = 24  # With under one row wanted in this many, picking them beats testing them all.
+
+
+class LaneData:
+    def __init__(self, leaves: Leaves) -> None:
+        self.leaves = leaves
+        self.place, self.rows, self.values = leaves
+        self.type, self.count = self.values.type, len(self.rows)
+        self.row_count = 1 + int(np.count_nonzero(self.rows[1:] != self.rows[:-1]))
+
+    @lazy
+    def ordinals(self) -> NDArray[np.uint64]:
+        return ordinals(self.values)
+
+    @lazy
+    def _encoded(self) -> pa.DictionaryArray:
+        # Ordinals settle which values are equal: the two zeros, say, or two NaNs.
+        if has_ordinals(self.type):
+            return pc.dictionary_encode(from_numpy(self.ordinals, pa.uint64()))
+        return pc.dictionary_encode(self.values if is_text(self.type) else encode_keys(self.values))
+
+    @property
+    def distinct(self) -> int:
+        return len(self._encoded.dictionary)
+
+    @lazy
+    def coded(self) -> tuple[pa.Array, Positions]:
+        """The distinct values' keys in order, and each value's place among them."""
+        distinct = self._encoded.dictionary
+        if has_ordinals(self.type):
+            order = np.argsort(slots(distinct, "u8"))
+            keys = encode_keys(from_ordinals(slots(distinct, "u8")[order], self.type))
+        else:
+            keys = distinct.cast(pa.large_binary())
+            keys = take(keys, order := order_of(keys, presorted=False))
+        places = np.empty(len(keys), np.uint32)
+        places[order] = np.arange(len(keys), dtype=np.uint32)
+        return keys, places.take(slots(self._encoded.indices, "i4"))
+
+    def cuts(self, most: int) -> list[int]:
+        """Return where among its values each chunk begins, and their end."""
+        if self.count <= most:
+            return [0, self.count]
+        edges = range(int(self.rows[0]) >> CHUNK_BITS, (int(self.rows[-1]) >> CHUNK_BITS) + 2)
+        starts = self.rows.searchsorted(np.array(edges, np.uint32) << CHUNK_BITS)
+        return list(dict.fromkeys(starts.tolist()))
+
+    def zones(self, cuts: list[int]) -> tuple[tuple[int, int, int], ...]:
+        numbers = self.ordinals if has_ordinals(self.type) else self.coded[1]
+        lows, highs = (each.reduceat(numbers, cuts[:-1]) for each in (np.minimum, np.maximum))
+        stops = self.rows[np.array(cuts[1:]) - 1] + 1
+        return tuple(zip(stops.tolist(), lows.tolist(), highs.tolist(), strict=True))
+
+    def records(self, head: Head, cuts: list[int]) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the records that hold its rows and, if the head has zones, its values."""
+        if head.rows < head.stop - head.first:
+            rows = bitmap_of(self.rows)
+            rows.run_optimize()
+            yield head.name_of(PRESENCE), pack(rows.serialize())
+        if head.zones and not has_ordinals(self.type):
+            yield head.name_of(DICTIONARY), stored.encode_dictionary(self.coded[0])
+        for number, (start, stop) in enumerate(pairwise(cuts)) if head.zones else ():
+            repeats = None
+            if head.count > head.rows:
+                repeats = np.unique(self.rows[start:stop], return_counts=True)[1]
+            if has_ordinals(self.type):
+                data = stored.encode_numbers(self.values[start:stop], repeats)
+            else:
+                data = stored.encode_places(self.coded[1][start:stop], repeats)
+            yield head.name_of(CHUNK) + bytes([number]), data
+
+
+class Lane:
+    def __init__(self, records: Records, head: Head) -> None:
+        self.records, self.head, self.type = records, head, head.type
+
+    @lazy
+    def rows(self) -> BitMap:
+        head = self.head
+        if head.rows == head.stop - head.first:
+            return BitMap(range(head.first, head.stop))
+        return self.records.get_all([head.name_of(PRESENCE)], decode_bitmap)[0]
+
+    @lazy
+    def keys(self) -> pa.Array:
+        """The sorted keys for which its codes stand, if its values have no ordinals."""
+        return self.records.get_all([self.head.name_of(DICTIONARY)], stored.decode_dictionary)[0]
+
+    @lazy
+    def dictionary(self) -> pa.Array:
+        if is_text(self.type):
+            return self.keys.view(pa.large_string())
+        return decode_keys(self.keys, self.type) if domain_of(self.type).width else self.keys
+
+    def chunks_with(self, among: BitMap) -> list[int]:
+        """Return the numbers of the chunks that may have some rows."""
+        stops = [self.head.first, *(zone[0] for zone in self.head.zones)]
+        return [n for n, span in enumerate(pairwise(stops)) if among.range_cardinality(*span)]
+
+    def names(self, numbers: Iterable[int]) -> list[bytes]:
+        """Return the names of the records that it takes to read some chunks."""
+        head = self.head
+        names = [head.name_of(CHUNK) + bytes([number]) for number in numbers]
+        names += [head.name_of(DICTIONARY)] if names and not has_ordinals(self.type) else []
+        return [*names, head.name_of(PRESENCE)] if head.rows < head.stop - head.first else names
+
+    def expect(self, numbers: Iterable[int] | None = None) -> None:
+        """Where requests are slow, fetch together all that reading some chunks, or all, needs."""
+        if self.records.is_remote:
+            self.records.expect(
+                self.names(range(len(self.head.zones)) if numbers is None else numbers)
+            )
+
+    def load(self, numbers: list[int]) -> list[Chunk]:
+        self.expect(numbers)
+        by_name = {self.head.name_of(CHUNK) + bytes([number]): number for number in numbers}
+        return self.records.get_each(list(by_name), lambda name: self._decoder(by_name[name]))
+
+    def _decoder(self, number: int) -> Any:
+        head = self.head
+        start, stop = head.zones[number - 1][0] if number else head.first, head.zones[number][0]
+        if head.rows == head.stop - head.first:
+            return lambda data: stored.decode_chunk(data, range(start, stop))
+        return lambda data: stored.decode_chunk(data, self.rows & BitMap(range(start, stop)))
+
+    def read(self, among: BitMap, positions: Positions) -> Leaves:
+        """Return the leaves of some rows, given in two forms. Text comes as a dictionary array."""
+        if not self.head.zones:  # Only its type counts.
+            rows = positions_of(self.rows & among)
+            return Leaves(self.head.place, rows, pa.nulls(len(rows), self.type))
+        chunks = self.load(self.chunks_with(among))
+        picks = [chunk.pick(positions) for chunk in chunks]
+        rows = positions
+        if sum(len(own) for own, _ in picks) != len(positions) or self.head.has_several:
+            rows = np.concatenate([positions[:0], *(own for own, _ in picks)])
+        arrays = []
+        for _, alike in groupby(zip(chunks, picks, strict=True), lambda pair: pair[0].reading):
+            own = [(chunk, codes) for chunk, (_, codes) in alike]
+            arrays.append(stored.values_of(own, self.type))
+        if not arrays or not len(rows):
+            return Leaves(self.head.place, rows, pa.nulls(0, self.type))
+        values = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+        if has_ordinals(self.type):
+            return Leaves(self.head.place, rows, values)
+        if domain_of(self.type).width:
+            return Leaves(self.head.place, rows, self.dictionary.take(values))
+        coded = pa.DictionaryArray.from_arrays(values, self.dictionary, ordered=True, safe=False)
+        return Leaves(self.head.place, rows, coded)
+
+    def scan(self, condition: Condition, among: BitMap) -> BitMap:
+        """Return those of some rows that have a value which passes a condition."""
+        numbers = self.chunks_with(among)
+        passing = condition.passing(self.type)
+        if has_ordinals(self.type):
+            edges = None if passing is None else stored.edges_of(passing, self.type)
+            tests = [
+                _on_numbers(condition, chunk, self.type, edges) for chunk in self.load(numbers)
+            ]
+            return self._rows_passing(numbers, tests, among)
+        self.expect(numbers)
+        if passing is not None and not passing.domain.width and len(passing.edges) <= _MOST_EDGES:
+            flips = [span_of(self.keys, edge, None).start for edge in passing.edges]
+            return self._rows_passing(numbers, [flips] * len(numbers), among)
+        return self.rows_with(condition.test(self.dictionary), among) if numbers else NO_ROWS
+
+    def rows_with(self, chosen: Mask, among: BitMap) -> BitMap:
+        """Return those of some rows that have one of the chosen values of the dictionary."""
+        # The keys are sorted, so those that are chosen often lie in a few stretches.
+        flips = np.flatnonzero(np.diff(chosen, prepend=False))
+        numbers = self.chunks_with(among) if len(flips) else []
+        test = flips.tolist() if len(flips) <= _MOST_EDGES else chosen
+        return self._rows_passing(numbers, [test] * len(numbers), among)
+
+    def _rows_passing(self, numbers: list[int], tests: list[Any], among: BitMap) -> BitMap:
+        pairs = [(n, test) for n, test in zip(numbers, tests, strict=True) if not _is_empty(test)]
+        if not pairs:
+            return NO_ROWS
+        chunks = list(zip(self.load([n for n, _ in pairs]), (t for _, t in pairs), strict=True))
+        if len(among) * _SPARSE < sum(len(chunk.codes) for chunk, _ in chunks):
+            positions = positions_of(among)
+            picks = ((chunk.pick(positions), test) for chunk, test in chunks)
+            return bitmap_of(np.concatenate([at[_passing(own, test)] for (at, own), test in picks]))
+        masks, others = [], []
+        for chunk, test in chunks:
+            mask, rows = _passing(chunk.codes, test), chunk.rows
+            if isinstance(rows, range) and rows.start >> CHUNK_BITS == rows[-1] >> CHUNK_BITS:
+                if len(mask) < CHUNK_ROWS:
+                    mask = np.pad(mask, (rows.start % CHUNK_ROWS, -rows.stop % CHUNK_ROWS))
+                masks.append((rows.start >> CHUNK_BITS, mask))
+            else:
+                others.append(chunk.positions()[mask])
+        found = from_masks(masks)
+        return both(found | bitmap_of(np.concatenate(others)) if others else found, among)
+
+
+def _is_empty(test: Any) -> bool:
+    return isinstance(test, list) and test[::2] == test[1::2]
+
+
+def _on_numbers(condition: Condition, chunk: Chunk, kind: pa.DataType, edges: Any) -> Any:
+    """Return the codes of a chunk at which a condition's truth flips, or else a test of codes."""
+    if edges is not None and chunk.form != stored.BITS:
+        return chunk.code_edges(edges, kind)
+
+    def test(codes: NDArray[Any]) -> Mask:
+        if edges is not None:
+            return condition.test(stored.values_of([(chunk, codes)], kind))
+        distinct, places = np.unique(codes, return_inverse=True)
+        return condition.test(stored.values_of([(chunk, distinct)], kind))[places]
+
+    return test
+
+
+def _passing(codes: NDArray[Any], test: Any) -> Mask:
+    """Put a test to codes: edges at which its truth flips, a mask by code, or a function."""
+    if not isinstance(test, list):
+        mask: Mask = test(codes) if callable(test) else test.take(codes, mode="clip")
+        return mask
+    inside = bisect_right(test, 0) % 2 == 1
+    edges = test[bisect_right(test, 0) : bisect_left(test, 1 << 8 * codes.itemsize)]
+    if len(edges) > _MOST_EDGES:
+        flips = np.array(edges, codes.dtype).searchsorted(codes, "right")
+        return np.asarray((flips + inside) & 1, np.bool_)
+    if not edges:
+        return np.full(len(codes), inside)
+    mask = np.less(codes, edges[0]) if inside else np.greater_equal(codes, edges[0])
+    for edge in edges[1:]:
+        mask ^= codes >= edge
+    return mask

@@ -1,0 +1,166 @@
+"""Building all that a slab holds beside its rows. Each lane gets what suits its own values."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from index.bitmap.posting import Positions
+from index.columns.directory import HEADS, Head, encode_heads
+from index.columns.lanes import LaneData
+from index.columns.leaves import KEY, POOLED_KEYS, SPELLED, Leaves, is_under, keys_in, path_hash
+from index.columns.shapes import kind_in_shape, shape_of
+from index.columns.splitting import Splitter
+from index.format.limits import TableLimits
+from index.format.manifest import Field, Manifest
+from index.format.slabs import DIRECTORY, WORDS, Bounds
+from index.format.type_codes import code_of
+from index.indexes.hashes import HASH_INDEX
+from index.indexes.interface import IndexKind, Traits
+from index.indexes.postings import write_pages
+from index.indexes.values import VALUE_INDEX
+from index.indexes.words import WORD_INDEX, WordWriter
+from index.indexes.zones import ZONE_INDEX, bounds_name
+from index.values import LOOSE, has_ordinals, is_keyed, is_text
+from index.values.buffers import valid, whole
+from index.values.times import read_time, read_times
+from index.values.types import is_moment
+
+KINDS: dict[str, IndexKind] = {
+    kind.name: kind for kind in (ZONE_INDEX, VALUE_INDEX, HASH_INDEX, WORD_INDEX)
+}
+
+_COMMON = 20  # A lane is common if one row in so many has a value in it.
+_UNIQUE_SHARE = 0.75
+_SAMPLE = 64
+_MOST_JOINED_BYTES = 1 << 30
+_MOST_BOUNDS = 8
+
+
+def lane_data(column: pa.ChunkedArray, rows: Positions, limits: TableLimits) -> Iterator[LaneData]:
+    """Yield the lanes of a column, with the times that its text spells where most of it does."""
+    splitter, start = Splitter(limits), 0
+    # Splitting has a cost for each path of each piece, so small pieces are joined first.
+    for chunk in column.chunks if column.nbytes > _MOST_JOINED_BYTES else [whole(column)]:
+        splitter.add(chunk, rows[start : start + len(chunk)])
+        start += len(chunk)
+    for leaves in splitter.leaves():
+        yield LaneData(leaves)
+        if is_text(leaves.values.type) and _looks_like_times(leaves.values):
+            times = read_times(leaves.values)
+            if times.null_count < len(times):
+                place = (*leaves.place, SPELLED)
+                yield LaneData(Leaves(place, leaves.rows[valid(times)], times.drop_null()))
+
+
+def _looks_like_times(texts: pa.Array) -> bool:
+    sample = (texts[at].as_py() for at in {0, len(texts) // 2, len(texts) - 1})
+    return any(read_time(text) for text in sample)
+
+
+class IndexBuilder:
+    """Takes a slab's columns one by one, and gives its records and what its summary says."""
+
+    def __init__(self, manifest: Manifest, rows: Positions, limits: TableLimits) -> None:
+        self._manifest, self._rows, self._limits = manifest, rows, limits
+        self._records: dict[bytes, bytes] = {}
+        self._words = WordWriter()
+        self._heads: list[Head] = []
+        self._bounds: list[tuple[tuple[bool, bool, int], bytes, Bounds]] = []
+        self.shapes: dict[bytes, pa.DataType] = {}  # Of the `LOOSE` columns.
+
+    def add(self, field: Field, column: pa.ChunkedArray) -> None:
+        lanes = list(lane_data(column, self._rows, self._limits))
+        if field.type == LOOSE:
+            plain = (each for each in lanes if each.place[-1:] != (SPELLED,))
+            self.shapes[field.id] = shape_of(kind_in_shape(each.leaves) for each in plain)
+        by_path: dict[bytes, list[LaneData]] = {}
+        for data in lanes:
+            by_path.setdefault(path_hash(field.id, data.place), []).append(data)
+        del lanes  # Each is let go of once it has been encoded.
+        while by_path:
+            own = sorted(by_path.popitem()[1], key=_importance)
+            heads = [self._add_lane(field, data, number) for number, data in enumerate(own)]
+            self._records[heads[0].stem + HEADS] = encode_heads(heads)
+            self._heads += heads
+            self._note_bounds(field, heads, own)
+
+    def records(self) -> dict[bytes, bytes]:
+        """Return all the records, by name."""
+        self._records[DIRECTORY] = encode_heads(self._heads)
+        if (words := self._words.listing()) is not None:
+            self._records.update(write_pages(WORDS, words))
+        return self._records
+
+    def summary(self) -> tuple[bool, bool, dict[bytes, Bounds]]:
+        """Return the `worded`, `pooled` and `bounds` of the slab."""
+        worded = all(WORD_INDEX.name in head.indexes for head in self._heads if is_text(head.type))
+        pooled = any(POOLED_KEYS in head.place for head in self._heads)
+        chosen = sorted(self._bounds, key=lambda each: each[0], reverse=True)[:_MOST_BOUNDS]
+        return worded, pooled, {name: bounds for _, name, bounds in chosen}
+
+    def _add_lane(self, field: Field, data: LaneData, number: int) -> Head:
+        targets = [each for each in field.targets if is_under(data.place, each.steps)]
+        traits = self._traits(data, max((each.index for each in targets), default=""))
+        indexes = [name for name, kind in KINDS.items() if kind.suits(data, traits)]
+        if is_text(data.type) and any(self._manifest.is_searched(each) for each in targets):
+            indexes.append(WORD_INDEX.name)
+        # Text that is nearly all different would only be stored a second time.
+        is_stored = is_keyed(data.type) and (has_ordinals(data.type) or not traits.is_unique)
+        is_counted = is_stored and (not has_ordinals(data.type) or VALUE_INDEX.name in indexes)
+        cuts = data.cuts(self._limits.chunked_values)
+        head = Head(
+            *(field.id, len(field.casts), data.place, code_of(data.type), number),
+            *(data.row_count, data.count, int(data.rows[0]), int(data.rows[-1]) + 1),
+            zones=data.zones(cuts) if is_stored else (),
+            distinct=data.distinct if is_counted else 0,
+            indexes=tuple(indexes),
+            words_at=self._words.next_number if WORD_INDEX.name in indexes else 0,
+        )
+        self._records.update(data.records(head, cuts))
+        for kind in (KINDS[name] for name in indexes if KINDS[name].record):
+            self._records.update(write_pages(head.name_of(kind.record), kind.listing(data)))
+        if WORD_INDEX.name in indexes:
+            self._words.add(data, head)
+        return head
+
+    def _traits(self, data: LaneData, wanted: str) -> Traits:
+        is_common = _COMMON * data.row_count >= len(self._rows)
+        is_large = is_common and data.count >= self._limits.unique_values and is_keyed(data.type)
+        if not is_large or POOLED_KEYS in data.place:
+            return Traits(wanted, is_common, False, False)
+        if not has_ordinals(data.type):
+            return Traits(wanted, True, data.distinct > _UNIQUE_SHARE * data.count, False)
+        sample = data.ordinals[: 1 << 16]
+        is_unique = np.count_nonzero(np.diff(np.sort(sample))) > 0.98 * len(sample)
+        return Traits(wanted, True, bool(is_unique), _rises(data))
+
+    def _note_bounds(self, field: Field, heads: Sequence[Head], lanes: Sequence[LaneData]) -> None:
+        """Offer the summary a path's bounds, if they speak for every value that it reaches."""
+        valued = [pair for pair in zip(heads, lanes, strict=True) if pair[0].type != pa.null()]
+        counts = Counter(head.place[-1:] == (SPELLED,) for head, _ in valued)
+        head, data = valued[-1] if valued else (heads[0], lanes[0])
+        is_spelled = head.place[-1:] == (SPELLED,)
+        place = head.place[:-1] if is_spelled else head.place
+        if counts[False] != 1 or head.count != valued[0][0].count or not has_ordinals(head.type):
+            return
+        if any(step[0] != KEY for step in place):
+            return
+        steps = tuple(step[1:] for step in keys_in(place))
+        is_time = self._manifest.time == (field.id, steps)
+        if is_time or is_moment(head.type) or (head.rows > _SAMPLE and _rises(data)):
+            low, high = min(z[1] for z in head.zones), max(z[2] for z in head.zones)
+            bounds = Bounds(head.code, low, high, head.rows == len(self._rows), is_spelled)
+            rank = is_time, is_moment(head.type), head.rows
+            self._bounds.append((rank, bounds_name(field, steps), bounds))
+
+
+def _importance(data: LaneData) -> tuple[bool, bool, int]:
+    return not is_keyed(data.type), data.place[-1:] == (SPELLED,), -data.count
+
+
+def _rises(data: LaneData) -> bool:
+    sample = data.ordinals[:: 1 + data.count // _SAMPLE]
+    falls = np.count_nonzero(sample[1:] < sample[:-1])
+    return bool(sample[-1] > sample[0] and 8 * falls < len(sample))

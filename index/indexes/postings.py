@@ -1,0 +1,185 @@
+"""Sorted terms, each with some rising numbers. The indexes of values, hashes and words are these.
+
+They are stored in *pages*, each under a name that is above the terms of the page before. A term
+with many numbers has a page to itself, which holds a Roaring bitmap.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyroaring import BitMap
+
+from index.bitmap.posting import Positions, bitmap_of, positions_of
+from index.format.ids import NO_ROWS
+from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
+from index.format.records import Records, Span, span_under
+from index.values.buffers import slots, valid
+from persist.bulk import Ints, KeyRange, binary_buffers, pack, span_of, unpack
+
+_PAGE_BYTES = 16 * 1024  # Before it is compressed.
+_OWN_PAGE = 1024  # A term with this many numbers gets one.
+_FEW_TERMS = 32  # More than these are matched a page at a time.
+
+
+class Listing(NamedTuple):
+    """Sorted terms, where each one's numbers start, with their end, and the numbers."""
+
+    terms: pa.Array
+    starts: Ints
+    numbers: Positions
+
+
+def listed(terms: pa.Array, codes: Positions, numbers: Positions) -> Listing:
+    """Group rising numbers by their codes, which are places among the sorted terms."""
+    if len(terms) <= 1 << 16:  # NumPy sorts 16 bits by radix, in linear time.
+        narrow = codes.astype(np.uint8 if len(terms) <= 1 << 8 else np.uint16)
+        ordered = numbers.take(np.argsort(narrow, kind="stable"))
+    else:
+        packed = codes.astype(np.uint64) << np.uint64(32) | numbers
+        packed.sort()
+        ordered = packed.astype(np.uint32)
+    starts = np.r_[0, np.bincount(codes, minlength=len(terms)).cumsum()]
+    again = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
+    again = again[starts.take(starts.searchsorted(again), mode="clip") != again]
+    if len(again):  # A list may hold a value twice, and a text a word.
+        return Listing(terms, starts - again.searchsorted(starts), np.delete(ordered, again))
+    return Listing(terms, starts, ordered)
+
+
+def write_pages(stem: bytes, listing: Listing) -> Iterator[tuple[bytes, bytes]]:
+    terms, starts, numbers = listing
+    offsets, data = binary_buffers(terms)
+    counts = np.diff(starts)
+    gaps = np.diff(numbers, prepend=np.uint32(0))
+    gaps[starts[:-1]] = numbers[starts[:-1]]
+    is_large = counts >= _OWN_PAGE
+    filled = (np.where(is_large, 0, 3 * counts) + np.diff(offsets)).cumsum() // _PAGE_BYTES
+    ends = np.flatnonzero(is_large[1:] | is_large[:-1] | (filled[1:] != filled[:-1])) + 1
+    for first, stop in pairwise([0, *ends.tolist(), len(terms)]):
+        name = b""
+        if first:
+            before, own = (bytes(data[offsets[at] : offsets[at + 1]]) for at in (first - 1, first))
+            pairs = enumerate(zip(before, own, strict=False))
+            name = own[: next((at for at, (a, b) in pairs if a != b), len(before)) + 1]
+        span, body = slice(starts[first], starts[stop]), to_stored(terms[first:stop])
+        if is_large[first]:
+            bitmap = bitmap_of(numbers[span])
+            bitmap.run_optimize()
+            page = [body, [], [], pack(bitmap.serialize())]
+        else:
+            page = [body, to_planes(counts[first:stop] - 1), to_planes(gaps[span]), b""]
+        yield stem + name, msgspec.msgpack.encode(page)
+
+
+class Page(NamedTuple):
+    terms: pa.Array
+    starts: Ints
+    sums: Positions  # The running sum of the gaps, modulo 2^32, after a leading zero.
+    bitmap: BitMap | None
+
+    def numbers_of(self, places: Ints) -> tuple[Ints, Positions]:
+        """Return the numbers of some of its terms, each with its term's place in `places`."""
+        if self.bitmap is not None:
+            numbers = positions_of(self.bitmap if len(places) else NO_ROWS)
+            return np.zeros(len(numbers), np.int64), numbers
+        starts = self.starts[places]
+        counts = self.starts[places + 1] - starts
+        owners = np.repeat(np.arange(len(places)), counts)
+        at = np.arange(1, len(owners) + 1) + (starts - counts.cumsum() + counts)[owners]
+        return owners, self.sums[at] - self.sums[starts][owners]
+
+    def holders(self, span: slice) -> BitMap:
+        """Return the numbers of a stretch of its terms."""
+        if self.bitmap is not None:
+            return self.bitmap
+        if span.stop - span.start > 1:
+            return bitmap_of(self.numbers_of(np.arange(span.start, span.stop))[1])
+        start, stop = self.starts[span.start], self.starts[span.stop]
+        return bitmap_of(self.sums[start + 1 : stop + 1] - self.sums[start])
+
+
+_decode = msgspec.msgpack.Decoder(
+    tuple[StoredTexts, list[memoryview], list[memoryview], memoryview]
+).decode
+_ONE_TERM = np.zeros(2, np.int64), np.zeros(1, np.uint32)
+
+
+def _decode_page(data: memoryview) -> tuple[Page, int]:
+    texts, counts, gaps, bitmap = _decode(data)
+    terms = from_stored(texts)
+    if len(bitmap):
+        raw = bytes(unpack(bitmap))
+        return Page(terms, *_ONE_TERM, BitMap.deserialize(raw)), len(raw) + terms.nbytes + 1500
+    starts = np.arange(len(terms) + 1)
+    starts[1:] += from_planes(counts, len(terms)).cumsum(dtype=np.int64)
+    sums = np.zeros(starts[-1] + 1, np.uint32)
+    np.cumsum(from_planes(gaps, int(starts[-1])), dtype=np.uint32, out=sums[1:])
+    return Page(terms, starts, sums, None), terms.nbytes + starts.nbytes + sums.nbytes + 1000
+
+
+class Postings:
+    """The stored pages under a stem."""
+
+    def __init__(self, records: Records, stem: bytes) -> None:
+        self._records, self._stem = records, stem
+
+    def count_blocks(self, ranges: Sequence[KeyRange]) -> int:
+        return self._records.count_blocks(self._spans(ranges))
+
+    def holders(self, ranges: Sequence[KeyRange]) -> BitMap:
+        """Return the numbers of all the terms in some rising ranges."""
+        found = []
+        for page in self._records.pages(self._stem, self._spans(ranges), _decode_page):
+            spans = (span_of(page.terms, *each) for each in ranges)
+            found += [page.holders(span) for span in spans if span.start < span.stop]
+        return found[0] if len(found) == 1 else NO_ROWS.union(*found)
+
+    def holders_of(self, terms: pa.Array) -> BitMap:
+        """Return the numbers of any of some sorted terms."""
+        if len(terms) <= _FEW_TERMS:
+            return self.holders([(term, term + b"\0") for term in terms.to_pylist()])
+        found = [
+            page.bitmap or bitmap_of(page.numbers_of(own)[1]) for page, own, _ in self._hits(terms)
+        ]
+        return NO_ROWS.union(*found)
+
+    def pairs(self, terms: pa.Array) -> tuple[Ints, Positions]:
+        """Return every number of some sorted terms, each with the place of its term among them."""
+        places, numbers = [np.empty(0, np.int64)], [np.empty(0, np.uint32)]
+        for page, own, theirs in self._hits(terms):
+            owners, found = page.numbers_of(own)
+            places.append(theirs[owners])
+            numbers.append(found)
+        return np.concatenate(places), np.concatenate(numbers)
+
+    def pages(self, keep: bool = True) -> Iterator[Page]:
+        return self._records.pages(self._stem, [span_under(self._stem)], _decode_page, keep)
+
+    def _hits(self, terms: pa.Array) -> Iterator[tuple[Page, Ints, Ints]]:
+        """Yield each page that has some of the terms, with their places in it and among them."""
+        if len(terms) <= _FEW_TERMS:
+            ranges: list[KeyRange] = [(term, term + b"\0") for term in terms.to_pylist()]
+        else:
+            starts = [name[len(self._stem) :] for name in self._records.block_starts(self._stem)]
+            spans = (
+                span_of(terms, *each) for each in zip(starts, [*starts[1:], None], strict=True)
+            )
+            ranges = [
+                (terms[span.start].as_py(), terms[span.stop - 1].as_py() + b"\0")
+                for span in spans
+                if span.start < span.stop
+            ]
+        for page in self._records.pages(self._stem, self._spans(ranges), _decode_page):
+            near = span_of(terms, page.terms[0].as_py(), page.terms[-1].as_py() + b"\0")
+            at = pc.index_in(terms[near], value_set=page.terms)
+            if len(theirs := np.flatnonzero(valid(at))):
+                yield page, slots(at, "i4")[theirs].astype(np.int64), theirs + near.start
+
+    def _spans(self, ranges: Sequence[KeyRange]) -> list[Span]:
+        stem = self._stem
+        return [(stem + a, span_under(stem)[1] if b is None else stem + b) for a, b in ranges]
