@@ -2,7 +2,7 @@
 
 import pytest
 
-from tools.faults.audit import check_commits, check_files, check_reads
+from tools.faults.audit import check_commits, check_files, check_lines, check_reads
 from tools.faults.journal import Record
 from tools.faults.runner import new_site, run_faults, run_race
 
@@ -69,3 +69,16 @@ def test_the_audit_of_reads(seqno, tags, time, problems):
 )
 def test_the_audit_of_files(tags, problems):
     assert list(check_files({"a"}, list(tags))) == problems
+
+
+@pytest.mark.parametrize(
+    ("tags", "problems"),
+    [
+        ("b a", []),
+        ("a", ["lines lost: 1, such as b"]),
+        ("a b b", ["lines loaded twice: 1, such as b"]),
+        ("a b c", ["half lines, or lines of bad files: 1, such as c"]),
+    ],
+)
+def test_the_audit_of_lines(tags, problems):
+    assert list(check_lines(["a", "b"], tags.split())) == problems

@@ -6,13 +6,15 @@ from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from index import Database
+from index import Database, InputError
 from persist.blob import Backend
 from persist.log.objects import HEAD, snapshot_key
 from persist.state.meta import parts_of
 from tools.faults.journal import Record
+from tools.faults.logs import Logs
 from tools.faults.workers import (
     FROM_FILES,
+    FROM_LOGS,
     HOT,
     LEFT,
     RIGHT,
@@ -25,7 +27,9 @@ from tools.faults.workers import (
 )
 
 
-def audit(database: Database, blob: Backend, records: list[Record], inbox: Path) -> Iterator[str]:
+def audit(
+    database: Database, blob: Backend, records: list[Record], inbox: Path, logs: Logs
+) -> Iterator[str]:
     """Yield each broken promise."""
     yield from (record.tag for record in records if record.kind == "error")
     yield from database.verify()
@@ -35,6 +39,7 @@ def audit(database: Database, blob: Backend, records: list[Record], inbox: Path)
     yield from _check_table(database, by_table[TABLE])
     yield from check_commits(by_table[SINGLE_ROWS], _tags_of(database, SINGLE_ROWS))
     yield from _check_inbox(database, by_table[FROM_FILES], inbox)
+    yield from _check_logs(database, logs)
     store, records = database.store, by_table[None]
     left, right = (tags_in(store.stream(name).snapshot()) for name in (LEFT, RIGHT))
     yield from _any("half committed", set(left) ^ set(right))
@@ -58,7 +63,8 @@ def table_of(record: Record) -> str | None:
     """Return the table that a record's commit goes to, or None if it goes to the streams."""
     if step_of(record) == "add_rows":
         return record.tag.rpartition(":")[2]
-    return {"append": TABLE, "upsert": TABLE, "load_files": FROM_FILES}.get(step_of(record))
+    tables = {"append": TABLE, "upsert": TABLE, "load_files": FROM_FILES, "load_logs": FROM_LOGS}
+    return tables.get(step_of(record))
 
 
 def _tags_of(database: Database, table: str) -> list[str]:
@@ -72,6 +78,28 @@ def _check_inbox(database: Database, records: list[Record], inbox: Path) -> Iter
     if delivered := {file.stem for file in inbox.iterdir()}:
         load_new_files(database.store, inbox)
         yield from check_files(delivered, _tags_of(database, FROM_FILES))
+
+
+def _check_logs(database: Database, logs: Logs) -> Iterator[str]:
+    """One more job must take all but the bad files, and another those, once they are mended."""
+    for _ in range(2):
+        failed = set()
+        try:
+            load_new_files(database.store, logs.folder, FROM_LOGS)
+        except InputError as error:
+            failed = {path for path in logs.folder.iterdir() if f"{path}," in str(error)}
+            if len(failed) != str(error).count("\n"):
+                yield f"a good log failed: {error}"
+        yield from _any("bad, and not named", {path.name for path in logs.bad.keys() - failed})
+        yield from check_lines(logs.tags, _tags_of(database, FROM_LOGS))
+        while logs.bad:
+            logs.mend()
+
+
+def check_lines(written: list[str], tags: list[str]) -> Iterator[str]:
+    yield from _any("lines lost", set(written) - set(tags))
+    yield from _any("lines loaded twice", {tag for tag, n in Counter(tags).items() if n > 1})
+    yield from _any("half lines, or lines of bad files", set(tags) - set(written))
 
 
 def check_files(expected: set[str], tags: list[str]) -> Iterator[str]:

@@ -19,10 +19,11 @@ from persist.blob import open_blob
 from tools.faults import workers
 from tools.faults.audit import audit, step_of
 from tools.faults.journal import Record, records_in
+from tools.faults.logs import Logs
 from tools.servers import MinioServer, minio_server
 
 _CAST = (
-    *[workers.write, workers.take_turn, workers.collect, workers.load_files] * 2,
+    *[workers.write, workers.take_turn, workers.collect, workers.load_files, workers.load_logs] * 2,
     *[workers.append, workers.upsert, workers.add_rows, workers.read],
 )
 _SLOW_IMPORTS = (
@@ -52,6 +53,7 @@ class Site:
         self.journals.mkdir()
         self._inbox = workers.inbox_beside(self.journals)
         self._inbox.mkdir()
+        self.logs = Logs(workers.logs_beside(self.journals))
         self._location = "s3://faults/store" if server else str(home / "store")
         self._environment = server.environment if server else {}
         if server:
@@ -59,7 +61,7 @@ class Site:
         self._blob = open_blob(self._location, server.client() if server else None)
         with index.open(self._blob) as database:
             database.create_table(workers.TABLE, [{"key": workers.HOT, "tag": ""}], key="key")
-            for name in (workers.SINGLE_ROWS, workers.FROM_FILES):
+            for name in (workers.SINGLE_ROWS, workers.FROM_FILES, workers.FROM_LOGS):
                 database.create_table(name, pa.schema({"tag": pa.string()}))
             for name in (workers.LEFT, workers.RIGHT, workers.TURNS):
                 database.store.register(name, "str", "bytes")
@@ -79,6 +81,7 @@ class Site:
         self._running[place] = process
 
     def stop(self) -> None:
+        self.logs.stop()
         for place in list(self._running):
             self._kill(place)
 
@@ -105,7 +108,7 @@ class Site:
             self.server.restart()  # Ends any request of a killed worker that is still under way.
         records = records_in(self.journals)
         with index.open(self._blob) as database:
-            return records, list(audit(database, self._blob, records, self._inbox))
+            return records, list(audit(database, self._blob, records, self._inbox, self.logs))
 
     def _kill(self, place: int) -> None:
         if process := self._running.pop(place, None):
@@ -137,6 +140,7 @@ def run_faults(site: Site, seconds: float) -> Report:
     for place, step in enumerate(_CAST):
         site.start(place, step)
     problems = site.wait_for("acknowledged")
+    site.logs.start()
     began, kills, restarts = time.monotonic(), 0, 0
     while (passed := time.monotonic() - began) < seconds:
         if site.server and passed > (restarts + 0.5) * min(_RESTART_EVERY, seconds):
@@ -162,6 +166,8 @@ def run_faults(site: Site, seconds: float) -> Report:
         f"acknowledged to tables: {done['append'] + done['upsert']} loads, "
         f"{done['add_rows']} rows through writers, {done['load_files']} files by racing jobs "
         f"({by_command} by the command)",
+        f"{len(site.logs.tags)} lines of logs, {site.logs.rotations} rotations, "
+        f"{done['load_logs']} runs of racing jobs",
         f"{n['read']} reads, {n['collected']} collections",
     ]
     return Report(figures, problems + broken)
@@ -187,7 +193,8 @@ def run_race(site: Site, seconds: float) -> Report:
 
 
 def _tables_are_written(records: list[Record]) -> bool:
-    return {step_of(r) for r in records if r.kind == "acknowledged"} >= {"add_rows", "load_files"}
+    done = {step_of(record) for record in records if record.kind == "acknowledged"}
+    return done >= {"add_rows", "load_files", "load_logs"}
 
 
 def _all_have_committed(records: list[Record]) -> bool:

@@ -33,7 +33,7 @@ LEFT, RIGHT, TURNS = "left", "right", "turns"
 # A load adds a row whose key is its tag. An upsert also replaces the row with the key HOT.
 TABLE, HOT = "table", "hot"
 # These have no key, which would hide a row that is committed twice.
-SINGLE_ROWS, FROM_FILES = "single rows", "from files"
+SINGLE_ROWS, FROM_FILES, FROM_LOGS = "single rows", "from files", "from logs"
 ROWS_IN_A_FILE = 3
 _UPLOADED_BYTES = 40_000  # Too large to be inline.
 
@@ -118,12 +118,24 @@ def load_files(store: Store, journal: Journal, tag: str) -> None:
         journal.add(Record("error", f"bitstrata {shlex.join(command)} exited with {code}"))
 
 
+def load_logs(store: Store, journal: Journal, tag: str) -> None:
+    """Race the other jobs to load logs that grow and rotate. Some files are meant to fail."""
+    with suppress(CommitUnknownError):
+        with suppress(index.InputError):
+            load_new_files(store, logs_beside(journal.folder), FROM_LOGS)
+        journal.add(Record("acknowledged", tag))
+
+
+def logs_beside(journals: Path) -> Path:
+    return journals.with_name("logs")
+
+
 def inbox_beside(journals: Path) -> Path:
     return journals.with_name("inbox")
 
 
-def load_new_files(store: Store, inbox: Path) -> int:
-    return index.Database(store).table(FROM_FILES).append(index.Files(inbox, new_only=True))
+def load_new_files(store: Store, folder: Path, table: str = FROM_FILES) -> int:
+    return index.Database(store).table(table).append(index.Files(folder, new_only=True))
 
 
 def read(store: Store, journal: Journal, tag: str) -> None:

@@ -12,7 +12,7 @@ from index.input import InputFile, Source, note
 from index.input.fingerprints import Fingerprint, Marks, fingerprints, has_moved
 from index.input.options import Settings
 from index.input.origins.listing import names_beside
-from index.input.origins.names import stem_of
+from index.input.origins.names import stem_of, unpacked_name
 from index.input.planning import bundles
 from index.write.feeds.identity import File
 from index.write.feeds.records import FileRecord, as_listed, described, name_hash
@@ -43,7 +43,8 @@ class Examined:
             raise InputError(self.failures[0])
 
     def read(self, names: Iterable[str], marks: Marks) -> None:
-        entries = [self.entries[name] for name in dict.fromkeys(names) if name not in self.found]
+        done = self.found.keys() | self.left_out
+        entries = [self.entries[name] for name in dict.fromkeys(names) if name not in done]
         read, limits = partial(fingerprints, self.settings, marks, self._feed), self.settings.limits
         results: Iterable[Fingerprint | Exception]
         if self._map:
@@ -116,5 +117,5 @@ class Examined:
             digest=found.digests[found.length],
             opening=found.opening,
         )
-        live_name = name_hash(stem_of(name))
-        return File(record, found.size, found.digests, found.kind, live_name, entry.dated)
+        names = name_hash(stem_of(name)), stem_of(name) != unpacked_name(name)
+        return File(record, found.size, found.digests, found.kind, *names, entry.dated)

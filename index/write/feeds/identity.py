@@ -23,6 +23,7 @@ class File:
     digests: Mapping[int, bytes]  # Of its first so many bytes.
     kind: Kind
     live_name: bytes  # The name that it had before any rotation, and may still have.
+    rotated: bool = False  # Its name has a number or a date added to that one.
     dated: bool = False  # Its time of change was carried over from another file.
     vouched: Collection[FileRecord] = ()  # Records of release 2 whose rows it begins with.
 
@@ -72,17 +73,20 @@ def decide(
         return is_there(record) if holder is None else holder.share_of(record) is not None
 
     verdicts = {copy: Verdict(loaded=copy.size) for copy in _copies(files)}
-    taken: dict[FileRecord, File] = {}
+    taken: set[FileRecord] = set()
     pairs = _pairs([file for file in files if file not in verdicts], records, stays)
     for file, record, loaded in sorted(pairs, key=lambda pair: _preference(*pair), reverse=True):
         if file not in verdicts and record not in taken:
             verdicts[file] = Verdict(record, loaded, moved=not stays(record))
             if not stays(record):
-                taken[record] = file
+                taken.add(record)
+    rotated: dict[bytes, list[File]] = defaultdict(list)
+    for file in files:
+        rotated[file.live_name] += [file] * file.rotated
     for file in files:
         if file not in verdicts:
             last = named.get(file.record.name)
-            replaced = last is None or _gave_way(last, file, taken.get(last))
+            replaced = last is None or _gave_way(last, file, rotated[file.live_name])
             verdicts[file] = Verdict(rewritten=not replaced)
     return verdicts
 
@@ -166,13 +170,10 @@ def _preference(file: File, record: FileRecord, loaded: int) -> tuple[object, ..
     return loaded, record.row is not None, record.name == own.name, *alike, own.name, record.name
 
 
-def _gave_way(last: FileRecord, file: File, successor: File | None) -> bool:
+def _gave_way(last: FileRecord, file: File, rotated: Sequence[File]) -> bool:
     """Whether a name holds a new file, as after a rotation, and not a rewritten one."""
-    if successor is not None and successor.record.stem == last.stem:
+    if any(other.share_of(last) is not None for other in rotated):
         return True
     is_local_log = file.kind == "log" and file.record.inode is not None
-    return (
-        is_local_log
-        and bool(last.digest)
-        and (last.opening != file.record.opening or not last.opening)
-    )
+    other_opening = not last.opening or last.opening != file.record.opening
+    return is_local_log and bool(last.digest) and other_opening

@@ -51,6 +51,7 @@ class Selector:
         )
         self._named: dict[bytes, FileRecord] = {}
         self._seen: set[FileRecord] = set()
+        self._marks: dict[bytes, set[int]] = defaultdict(set)
         self.changed = list(files.entries)
         if source.new_only:
             same = self._records.unchanged(files.listed)
@@ -100,12 +101,22 @@ class Selector:
         emptied = [name for name, entry in entries.items() if not entry.ref.size]
         self._named = {own.name: own for own in records.named([*changed, *emptied]).values()}
         self._seen = set(self._named.values()) | records.growing(changed)
-        marks: dict[bytes, set[int]] = defaultdict(set)
-        marks[b""] = {entries[name].ref.size for name in (*copies, *live)}
+        self._marks[b""] = {entries[name].ref.size for name in (*copies, *live)}
         for record in self._seen:
-            marks[record.opening].add(record.length)
-        self.files.read([*changed, *live], marks)
-        self._seen |= records.twins(file.record for file in self.files.files.values())
+            self._marks[record.opening].add(record.length)
+        self._read([*changed, *live])
+        # A file that seems rewritten is new if what it held lies under a rotated name.
+        stems = {
+            stem_of(name) for name, (_, verdict) in self._decide().items() if verdict.rewritten
+        }
+        if stems:
+            self._read(
+                [name for name, e in entries.items() if e.ref.size and stem_of(name) in stems]
+            )
+
+    def _read(self, names: list[str]) -> None:
+        self.files.read(names, self._marks)
+        self._seen |= self._records.twins(file.record for file in self.files.files.values())
         self._vouch([record for record in self._seen if record.length and not record.digest])
         self.files.leave_out_moved()
 
@@ -122,16 +133,20 @@ class Selector:
             ]
             self.files.files[name] = dataclasses.replace(file, vouched=vouched)
 
-    def _new_bytes(self) -> Selection:
+    def _decide(self) -> dict[str, tuple[File, Verdict]]:
         files = {n: f for n, f in self.files.files.items() if n not in self.files.left_out}
         verdicts = decide(list(files.values()), self._seen, self._named, self.files.is_there)
-        if self._replacing and any(v.loaded < f.record.length for f, v in verdicts.items()):
+        return {name: (file, verdicts[file]) for name, file in files.items()}
+
+    def _new_bytes(self) -> Selection:
+        decided = self._decide()
+        if self._replacing and any(v.loaded < f.record.length for f, v in decided.values()):
             return self._everything()
         selection = Selection(seen=self._seen)
         # The end of a rotated log is older than the log that took its place.
-        for name, file in sorted(files.items(), key=lambda each: not verdicts[each[1]].moved):
+        for name in sorted(decided, key=lambda name: not decided[name][1].moved):
             try:
-                self._add(selection, name, file, verdicts[file])
+                self._add(selection, name, *decided[name])
             except (InputError, NotFoundError, StorageError) as error:
                 if not is_about_one_file(error):
                     raise
@@ -164,8 +179,8 @@ class Selector:
             if verdict.moved or earlier.name == record.name:
                 selection.earlier.append(earlier)
             # A file that was rewritten does not become new because a backup of it turns up.
-            rotated = earlier.stem == record.stem or not self.files.is_listed(earlier)
-            if verdict.moved and rotated:
+            rotated = file.rotated and earlier.stem == record.stem
+            if verdict.moved and (rotated or not self.files.is_listed(earlier)):
                 selection.freed.append(earlier)
         if span and span.start < record.length:
             selection.entries.append(entry._replace(span=span))

@@ -127,6 +127,15 @@ def test_a_file_with_a_header_may_rotate_too(place, header):
     assert place.column() == [1, 2, 3]
 
 
+def test_a_table_that_is_truncated_after_its_copy_was_seen_is_new(folder):
+    folder.write("a.csv", "n\n1\n")
+    folder.copy("a.csv", "a.csv.1")
+    folder.load()
+    folder.write("a.csv", "n\n2\n")
+    folder.load()
+    assert folder.column() == [1, 2]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_each_line_lands_once_whenever_the_job_runs(folder, seed):
     """The job may run between any two steps of logrotate, and while a line is half written."""
@@ -203,10 +212,11 @@ def test_an_object_with_another_first_line_is_rewritten(bucket):
         bucket.load()
 
 
-def test_a_backup_does_not_make_a_corrected_export_new(folder):
+@pytest.mark.parametrize("backup", ["a.csv.bak", "a.csv.gz"])
+def test_a_backup_does_not_make_a_corrected_export_new(folder, backup):
     folder.write("a.csv", "n\n1\n")
     folder.load()
-    folder.move("a.csv", "a.csv.bak")
+    folder.move("a.csv", backup)
     folder.write("a.csv", "n\n2\n")
     for _ in range(2):
         with pytest.raises(InputError, match=r"a\.csv has been rewritten"):
