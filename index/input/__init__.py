@@ -15,7 +15,7 @@ Nothing here knows of tables or bitmaps.
 """
 
 from index.input.files import Files, check_options, find_entries, is_piped
-from index.input.notes import each_note_once, note, note_json_columns
+from index.input.notes import each_note_once, note
 from index.input.options import InputLimits, after_rename
 from index.input.origins.listing import FileRef, InputFile
 from index.input.pieces import Piece, read_pieces
@@ -34,7 +34,6 @@ __all__ = [
     "find_entries",
     "is_piped",
     "note",
-    "note_json_columns",
     "prepare",
     "preview",
     "read_pieces",

@@ -2,16 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
-
-import pyarrow as pa
-
-from index.values.display import show_name
 
 PLACES_SHOWN = 5
 
@@ -33,17 +29,6 @@ def each_note_once(written: set[str]) -> Iterator[None]:
         yield
     finally:
         _written.reset(token)
-
-
-def note_json_columns(before: Mapping[str, pa.DataType], after: Mapping[str, pa.DataType]) -> None:
-    """Write a note for each nested column that a load turns into JSON text."""
-    for name, kind in before.items():
-        if pa.types.is_nested(kind) and after.get(name) == pa.string():
-            note(
-                f"column {name!r} becomes JSON text, since the new rows have another shape. Paths "
-                "into it still work in filters, but match keys in their exact case. In `bitstrata "
-                f"sql`, write {show_name(name)}->>'$.key'"
-            )
 
 
 @dataclass

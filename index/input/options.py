@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from index.input.columns import ByName
-from index.values import parse_type
+from index.values import LOOSE, parse_type
 
 Known = Mapping[str, pa.DataType]
 FormerTypes = Mapping[str, Sequence[pa.DataType]]  # Of the columns that `set_type` has changed.
@@ -146,4 +146,4 @@ class Settings:
 
 
 def _holds_objects(kind: pa.DataType | None) -> bool:
-    return isinstance(kind, pa.StructType | pa.MapType | pa.JsonType)
+    return kind == LOOSE or isinstance(kind, pa.StructType | pa.MapType | pa.JsonType)

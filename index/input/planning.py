@@ -12,7 +12,7 @@ from index.errors import InputError
 from index.input.columns import ByName, check_width
 from index.input.constants import file_columns
 from index.input.formats import DELIMITED, format_of
-from index.input.inference.decision import Readings, decide
+from index.input.inference.decision import Readings, StoredTexts, decide
 from index.input.inference.survey import Survey, read_cells
 from index.input.notes import Notes
 from index.input.options import InputLimits, Settings
@@ -136,12 +136,15 @@ def _without_copy(document: Document) -> Document:
     )
 
 
-def plan(findings: Iterable[Findings], settings: Settings, notes: Notes) -> list[Piece]:
+def plan(
+    findings: Iterable[Findings], settings: Settings, notes: Notes, stored: StoredTexts | None
+) -> list[Piece]:
     parts: list[tuple[Survey | Groups, list[Cells] | None]] = []
     for found in findings:
         parts += [(part, found.kept.get(at)) for at, part in enumerate(found.parts)]
         notes.merge(found.notes)
-    decided = iter(decide([part for part, _ in parts if isinstance(part, Survey)], settings, notes))
+    surveys = [part for part, _ in parts if isinstance(part, Survey)]
+    decided = iter(decide(surveys, settings, notes, stored))
     documents = [p.documents if isinstance(p, Survey) else [p.document] for p, _ in parts]
     constants = file_columns([each for some in documents for each in some], settings)
     pieces: list[Piece] = []

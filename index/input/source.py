@@ -17,7 +17,7 @@ from index.errors import InputError
 from index.input.columns import ByName, check_width
 from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
-from index.input.notes import Notes, note, note_json_columns
+from index.input.notes import Notes, note
 from index.input.options import FormerTypes, InputLimits, Known, Options, Settings, merged
 from index.input.origins.fetching import spooled
 from index.input.origins.listing import InputFile, Listing
@@ -127,7 +127,7 @@ class Source:
         notes, findings = Notes(), list(findings)
         for name, reason in self.listing.passed_over:
             notes.add(reason, f"{name} was passed over, since {reason}")
-        pieces = plan(findings, settings, notes)
+        pieces = plan(findings, settings, notes, self.stored_texts)
         counts = zip(pieces, (each for found in findings for each in found.counts), strict=True)
         self.counts[:] = [each for piece, own in counts if piece.rows for each in own]
         if not self.quiet:
@@ -239,7 +239,6 @@ def preview(data: object, remembered: Mapping[str, Any], known: Known, rows: int
         if rows > 0 and len(batch):
             first.append({name: values[:rows] for name, values in columns.items()})
             rows -= len(batch)
-    note_json_columns(known, types)
     lengths = [len(next(iter(columns.values()))) for columns in first]
     return pa.table(
         {

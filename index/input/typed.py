@@ -12,7 +12,7 @@ from index.input.inference.candidates import WantedType, readings_for, target_of
 from index.input.inference.reading import Rank, takes_text, without_nulls
 from index.input.options import Settings
 from index.input.text.cells import Style
-from index.values import canonical, convert, is_json, is_number, is_text, show_type
+from index.values import LOOSE, canonical, convert, is_json, is_number, is_text, show_type
 from index.values.buffers import slots, valid
 from index.values.drift import MAX_DEPTH, is_too_deep
 from index.values.types import elements, is_list
@@ -118,7 +118,7 @@ def _as_named(name: str, array: pa.Array, settings: Settings, place: str) -> pa.
     if not (given or settings.earlier_types.get(name) or settings.earlier_times.get(name)):
         return array
     target = target_of(name, _STYLE, settings)
-    if target.type is None or target.type == array.type:
+    if target.type in (None, LOOSE, array.type):
         return array
     try:
         return _cast(name, array, target, settings)

@@ -192,7 +192,6 @@ def _commit(
     prepare = partial(loaded.with_row_ids, change.prepare, rows) if loaded else change.prepare
     outcome = commit(version.at(version.handle.last_seen()), prepare)
     if outcome.edit is not None and rows.draft is not rows.base:
-        inputs.note_json_columns(rows.base.types, rows.draft.types)
         note_returning_columns(rows.base, rows.draft.by_name)
     return outcome._replace(seqno=change.replay or outcome.seqno)
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 from index.input.inference.reading import EPOCH, Rank, Reading, takes_text
 from index.input.options import Settings, read_type
 from index.input.text.cells import Style
-from index.values import canonical, common_type, is_number
+from index.values import LOOSE, canonical, common_type, is_json, is_number
+from index.values.json_text import has_json
 from index.values.parsing import formats
 from index.values.parsing.checks import Trust
 from index.values.types import is_moment
@@ -25,8 +26,8 @@ class WantedType:
     trust: Trust = Trust.GUESSED
     stored: bool = False  # It is the table's type, which may widen.
     epoch: str | None = None  # The convention for numbers, if they were named as timestamps.
-    # An option, a log format or a strict table chose the type, so a value that does not fit makes
-    # a bad row. A type that was only inferred from earlier files says nothing against a new value.
+    # The user, a log format or a strict table chose the type, so a value that does not fit makes a
+    # bad row. A type that was only inferred from earlier files says nothing against a new value.
     fixed: bool = False
 
 
@@ -42,9 +43,13 @@ def target_of(name: str, style: Style, settings: Settings) -> WantedType:
     elif pa.types.is_timestamp(style.types.get(name, pa.null())):
         epoch = epoch or EPOCH
     if given is None and known is not None and not pa.types.is_null(known):
-        trust = Trust.DECLARED if named == known else Trust.KNOWN
-        chosen = named is not None or format is not None or name in style.types
-        return WantedType(canonical(known), trust, True, epoch, fixed=chosen or settings.strict)
+        chosen = settings.is_named(name) or format is not None or name in style.types
+        # A column can become mixed only if JSON can hold what it has stored.
+        fixed = known != LOOSE and (
+            chosen or settings.strict or is_json(known) or not has_json(known)
+        )
+        trust = Trust.DECLARED if named == known else Trust.KNOWN if fixed else Trust.INFERRED
+        return WantedType(canonical(known), trust, True, epoch, fixed)
     if named is None and format is not None:
         named = formats.type_of(format)
     if named is not None and not pa.types.is_null(named):
@@ -62,8 +67,9 @@ def readings_for(name: str, target: WantedType, style: Style, settings: Settings
         # The table would refuse the same values, but could not say on which line they are.
         too_wide = target.type not in (None, kind) and is_number(kind)
         within = target.type if too_wide and common_type(target.type, kind) == target.type else None
+        grows = target.stored and not settings.strict and pa.types.is_nested(kind)
         for convention, rank in _conventions(name, kind, target, style, settings):
-            readings.append(Reading(kind, trust, convention, rank, within))
+            readings.append(Reading(kind, trust, convention, rank, within, grows))
     return readings
 
 
@@ -74,13 +80,14 @@ def _types(target: WantedType) -> list[tuple[pa.DataType, Trust]]:
     if takes_text(kind):
         return []
     wider: list[tuple[pa.DataType, Trust]] = []
+    trust = min(target.trust, Trust.KNOWN)
     if target.stored and is_number(kind):
-        wider = [(each, Trust.KNOWN) for each in NUMBERS]
+        wider = [(each, trust) for each in NUMBERS]
     elif target.stored and pa.types.is_date(kind):
         wider = [(each, Trust.GUESSED) for each in _MOMENTS[1:]]
-        wider.append((pa.timestamp("us"), Trust.KNOWN))
+        wider.append((pa.timestamp("us"), trust))
     elif pa.types.is_timestamp(kind) and (target.stored or target.epoch in (None, EPOCH)):
-        wider = [(pa.timestamp(unit, kind.tz), Trust.KNOWN) for unit in ("us", "ns")]
+        wider = [(pa.timestamp(unit, kind.tz), trust) for unit in ("us", "ns")]
     return [(kind, target.trust), *(pair for pair in wider if pair[0] != kind)]
 
 

@@ -1,25 +1,25 @@
 """Chooses one type for each column from the surveys of a load, or refuses the load."""
 
-import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, NoReturn
 
 import pyarrow as pa
 
 from index.errors import InputError
+from index.input.inference import mixed
 from index.input.inference.reading import Rank, Reading, takes_text
 from index.input.inference.signs import Spot
-from index.input.inference.survey import Evidence, Survey, is_version
+from index.input.inference.survey import Evidence, Survey
 from index.input.notes import Notes
-from index.input.objects.shapes import NoTypeError, Shape
 from index.input.options import Settings
-from index.values import NeedsText, common_type, is_number, show_type
+from index.values import LOOSE, NeedsText, is_number, is_text, show_type
 from index.values.parsing import formats
 from index.values.parsing.checks import Trust
 from index.values.types import is_moment
 
 Readings = dict[str, Reading]  # How to read each column of one survey's documents.
+StoredTexts = Callable[[str], pa.Array]  # Gives some of the values that a column of text holds.
 
 
 class _Part(NamedTuple):
@@ -38,11 +38,18 @@ class _Doubt(NamedTuple):
     text: str
 
 
-def decide(surveys: list[Survey], settings: Settings, notes: Notes) -> list[Readings]:
+def decide(
+    surveys: list[Survey], settings: Settings, notes: Notes, stored: StoredTexts | None
+) -> list[Readings]:
+    """The readings of each survey. This also gives each survey the `twins` of all."""
+    known = Counter(name.casefold() for name in settings.known.entries)
+    twins = {name for name, count in known.items() if count > 1}.union(*(s.twins for s in surveys))
+    for survey in surveys:
+        survey.twins = twins
     chosen: dict[int, Readings] = defaultdict(dict)
     doubts: dict[int, list[_Doubt]] = defaultdict(list)
-    for parts in _same_columns(surveys):
-        decision = _Decision(parts, settings)
+    for parts in _same_columns(surveys, twins):
+        decision = _Decision(parts, settings, stored)
         for part, reading in zip(parts, decision.readings(), strict=True):
             chosen[id(part.survey)][part.name] = reading
         for doubt in decision.doubts.values():
@@ -62,18 +69,14 @@ def decide(surveys: list[Survey], settings: Settings, notes: Notes) -> list[Read
     ]
 
 
-def _same_columns(surveys: list[Survey]) -> Iterable[list[_Part]]:
-    """Group by name in any letter case, except for names that one survey has in two cases."""
+def _same_columns(surveys: list[Survey], twins: set[str]) -> Iterable[list[_Part]]:
+    """Group by name in any letter case, except for names that some row has in two cases."""
     groups: dict[str, list[_Part]] = defaultdict(list)
     for survey in surveys:
         for name, evidence in survey.columns.items():
-            groups[name.casefold()].append(_Part(survey, name, evidence))
-    for parts in groups.values():
-        if len({id(part.survey) for part in parts}) == len(parts):
-            yield parts
-        else:
-            for spelling in dict.fromkeys(part.name for part in parts):
-                yield [part for part in parts if part.name == spelling]
+            folded = name.casefold()
+            groups[name if folded in twins else folded].append(_Part(survey, name, evidence))
+    return groups.values()
 
 
 def _shown(columns: Iterable[Evidence], choices: set[str]) -> str | None:
@@ -86,16 +89,11 @@ def _shown(columns: Iterable[Evidence], choices: set[str]) -> str | None:
     return needed.pop() if len(needed) == 1 else None
 
 
-def _type_flag(kind: pa.DataType) -> str:
-    """A type as `--type` takes it."""
-    return "date" if pa.types.is_date(kind) else str(kind).replace("tz=", "")
-
-
 class _Decision:
     """The type of one column, over all the files that have it."""
 
-    def __init__(self, parts: list[_Part], settings: Settings) -> None:
-        self._parts, self._settings = parts, settings
+    def __init__(self, parts: list[_Part], settings: Settings, stored: StoredTexts | None) -> None:
+        self._parts, self._settings, self._stored = parts, settings, stored
         self._valued = [part for part in parts if part.evidence.valued]
         self._target = parts[0].evidence.target
         self.doubts: dict[str, _Doubt] = {}
@@ -105,8 +103,13 @@ class _Decision:
         named = target.type is not None and not target.stored
         if not named and not any(part.evidence.filled for part in self._parts):
             return [Reading(pa.null())] * count
-        if not self._valued or (target.type is not None and takes_text(target.type)):
-            return [Reading(pa.string() if target.type is None else target.type)] * count
+        if target.type is not None and takes_text(target.type):
+            return self._as_written()
+        if not self._valued:
+            # Words for null say nothing of the type. Blanks alone were put in quotes to be text.
+            worded = any(part.evidence.worded for part in self._parts)
+            guess = pa.null() if worded else pa.string()
+            return [Reading(guess if target.type is None else target.type)] * count
         # Ambiguous dates and numbers matter only if some type other than text fits every file.
         if self._shared([part.evidence.readings for part in self._valued]) is not None:
             options = [self._options(part) for part in self._valued]
@@ -116,45 +119,55 @@ class _Decision:
                     self._doubt_times(part, reading)
                 rest = iter(chosen)
                 return [next(rest) if p.evidence.valued else Reading(kind) for p in self._parts]
-        if (nested := self._nested_readings()) is not None:
-            return nested
-        if target.type is not None:
+        if target.fixed:
             self._refuse_misfit(target.type)
-        self._doubt_text()
-        return [Reading(pa.string())] * count
+        return self._as_written()
+
+    def _as_written(self) -> list[Reading]:
+        """The readings of a column that no type but text holds, or that is text already."""
+        kind = self._target.type
+        if kind != LOOSE and (self._target.fixed or not self._is_mixed()):
+            if kind is None:
+                self._doubt_text("text")
+            return [Reading(pa.string() if kind is None else kind)] * len(self._parts)
+        if kind is None:
+            self._doubt_text("mixed")
+        elif kind != LOOSE and not is_text(kind) and not pa.types.is_nested(kind):
+            self._doubt_drift(kind)
+        return [Reading(LOOSE, convention=self._mark(part)) for part in self._parts]
+
+    def _is_mixed(self) -> bool:
+        """Whether the column has values of other kinds than text, among these or those stored."""
+        kind, name = self._target.type, self._parts[0].name
+        if kind is not None and not is_text(kind):
+            return True
+        kinds = set().union(*(part.evidence.kinds for part in self._parts))
+        if dict in kinds or list in kinds:
+            return True
+        if self._settings.is_named(name):  # A key must have one type, even in its first load.
+            return False
+        if any(part.evidence.kinds - {str} for part in self._parts if part.survey.style.json):
+            return True
+        if float not in kinds or mixed.is_version(name):
+            return False
+        # Beside 0870, 1234 is another code. Beside a word, it is a number.
+        if str in kinds or kind is None:
+            return str in kinds
+        stored = self._stored and self._stored(self._settings.known.spelling(name) or name)
+        return stored is None or not mixed.are_codes(stored)
+
+    def _mark(self, part: _Part) -> str:
+        """The decimal mark of the numbers in a mixed column, or nothing if it has no numbers."""
+        if mixed.is_version(part.name):
+            return ""
+        named = self._settings.given.decimal or self._settings.earlier.decimal
+        return "," if part.evidence.decimal_comma else named or "."
 
     def _shared(self, options: list[list[Reading]]) -> pa.DataType | None:
         common = set.intersection(*({reading.type for reading in rs} for rs in options))
         if self._target.type is None and not any(p.evidence.has_digit for p in self._parts):
-            common.discard(pa.float64())  # "Nan" and "Inf" alone are words.
+            common &= {pa.bool_()}  # Alone, "Nan", "Inf" and "Invalid Date" are words.
         return next((reading.type for reading in options[0] if reading.type in common), None)
-
-    def _nested_readings(self) -> list[Reading] | None:
-        """The readings of a column that is nested in JSON, or in the table."""
-        wanted, shape = self._target.type, Shape()
-        if wanted is not None and not (self._target.stored and pa.types.is_nested(wanted)):
-            return None
-        others = [part for part in self._valued if part.evidence.shape is None]
-        if any(wanted is None or not part.evidence.readings for part in others):
-            return None
-        for part in self._valued:
-            shape.merge(part.evidence.shape or Shape())
-        if wanted is None and not shape.is_nested:
-            return None
-        try:
-            kind = shape.column_type(wanted) if shape.is_nested else pa.string()
-        except NoTypeError:
-            kind = pa.string()
-        # After `set_type`, the table converts values of the old shape, and so must get them typed.
-        retyped = self._settings.former_types.get(self._parts[0].name)
-        if wanted is not None and not retyped and common_type(wanted, kind) == pa.string():
-            kind = pa.string()  # The column is about to become text, so keep these as written.
-        return [
-            p.evidence.readings[0]
-            if p.evidence.valued and not p.survey.style.json
-            else Reading(kind)
-            for p in self._parts
-        ]
 
     def _options(self, part: _Part) -> list[Reading]:
         """The readings of one part, once its decimal mark or date order has been chosen."""
@@ -198,7 +211,7 @@ class _Decision:
             problem = "may have a fraction or a thousands mark. Give --decimal . or --decimal ,"
         else:
             problem = "may have its day or its month first. Give --date-order dmy or mdy"
-        if part.survey.style.json and self._target.type is None:
+        if part.survey.style.json and not self._target.fixed:
             # JSON says that these are strings, so text is not a wrong reading of them.
             self.doubts.setdefault("text", _Doubt(part, spot, f"was kept as text: it {problem}"))
             return None
@@ -212,7 +225,7 @@ class _Decision:
         for part in self._valued:
             if (spot := part.evidence.signs.lost_zero) is None:
                 continue
-            if is_version(part.name) or (ragged and not part.survey.style.all_quoted):
+            if mixed.is_version(part.name) or (ragged and not part.survey.style.all_quoted):
                 return True
             if ragged:
                 text = f"was read as a number. Give --type {part.name}=string if its 0 matters"
@@ -234,14 +247,18 @@ class _Decision:
             text = "has no year in its --time-format, and was read as the latest such date"
             self.doubts.setdefault("no year", _Doubt(part, signs.first or Spot("", 0), text))
 
-    def _doubt_text(self) -> None:
-        """Say why a column of mostly numbers or times is text."""
+    def _doubt_drift(self, kind: pa.DataType) -> None:
+        if found := self._last_misfit(lambda _: True):
+            text = f"does not fit {show_type(kind)}, so the column now keeps values as they come"
+            self.doubts.setdefault("text", _Doubt(*found, text))
+
+    def _doubt_text(self, outcome: str) -> None:
+        """Say why a column of mostly numbers or times has another type."""
         signs = [part.evidence.signs for part in self._parts]
         numbers, times = sum(s.numbers for s in signs), sum(s.times for s in signs)
         strays = sum(s.strays for s in signs)
         # A JSON string of digits was quoted on purpose, so it needs no note.
-        shapes = [part.evidence.shape for part in self._valued]
-        chosen = all(shape is not None and shape.kinds <= {str} for shape in shapes)
+        chosen = all(p.survey.style.json and p.evidence.kinds == {str} for p in self._valued)
         if (part := self._valued[0]).evidence.signs.amount and not chosen:
             text = "has a unit, so the column is text, and does not compare as numbers do"
             self.doubts.setdefault("text", _Doubt(part, part.evidence.signs.amount, text))
@@ -252,7 +269,7 @@ class _Decision:
         else:
             return
         if found := numbers + times and self._last_misfit(is_kind):
-            text = f"made the column text, since it is not {fix}"
+            text = f"made the column {outcome}, since it is not {fix}"
             self.doubts.setdefault("text", _Doubt(*found, text))
 
     def _last_misfit(self, is_kind: Callable[[pa.DataType], bool]) -> tuple[_Part, Spot] | None:
@@ -276,10 +293,6 @@ class _Decision:
         if format := self._settings.given_times.get(name):
             problem = f"does not match --time-format {format!r}"
         fix = "Mend it, give it to --null if it stands for no value, or give --skip-bad-rows"
-        if not target.fixed and not pa.types.is_nested(kind):
-            fix += f" with --type {shlex.quote(f'{name}={_type_flag(kind)}')} to drop such rows"
-        elif not target.fixed:
-            fix = "Mend it, or give it to --null if it stands for no value"
         if spot.value.lstrip("+-").replace(".", "", 1).isdigit() and target.trust == Trust.KNOWN:
             if is_number(kind):
                 fix += f". --type {name}={kind} drops leading zeros and rounds"

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from index.errors import InputError
-from index.input.objects.building import build, from_json
+from index.input.objects.building import build, parse_exactly
 from index.input.objects.shapes import Shape
 from index.input.text.cells import NULL_WORDS
-from index.values import convert, is_json, is_number, is_text, recast
+from index.values import LOOSE, common_type, convert, is_json, is_number, is_text, recast
 from index.values.parsing import dates, formats
-from index.values.parsing.checks import MisfitError, Trust, first_misfit, strings
+from index.values.parsing.checks import MisfitError, Trust, first_misfit, require, strings
 from index.values.parsing.numbers import parse_boolean, parse_number, plain_number
 from index.values.parsing.times import from_epoch, parse_clock, parse_moment
 from index.values.types import is_moment
@@ -42,11 +42,12 @@ class Reading:
     convention: str = ""  # A number's decimal mark; or a date's order, its format, or EPOCH.
     rank: Rank = Rank.USUAL
     within: pa.DataType | None = None  # The table's type, if that cannot widen to this one.
+    grows: bool = False  # It is a nested type that may gain fields.
 
     @property
     def spelling(self) -> tuple[str, bool]:
         """A cache key: `respell` gives the same result for readings with equal spellings."""
-        return self.convention, self.rank == Rank.NAMED or self.trust > Trust.GUESSED
+        return self.convention, self.rank == Rank.NAMED or self.trust >= Trust.KNOWN
 
     def respell(self, values: pa.Array) -> pa.Array:
         """The values in the standard spelling. They have been through `without_nulls`."""
@@ -85,8 +86,7 @@ class Reading:
         if pa.types.is_boolean(kind):
             return parse_boolean(values, self.trust)
         if pa.types.is_nested(kind):
-            objects = from_json(values)
-            return recast(build(objects, Shape.of(objects, kind).column_type(kind)), kind)
+            return self._nested(values, kind)
         if pa.types.is_time(kind):
             return parse_clock(values, kind)
         if pa.types.is_duration(kind):
@@ -95,12 +95,19 @@ class Reading:
             return _unescaped(values.cast(pa.binary())).cast(kind)
         return convert(values, kind) if is_json(kind) else values.cast(kind)
 
+    def _nested(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
+        texts = values.view(pa.binary()).to_pylist()
+        objects = [None if text is None else parse_exactly(text) for text in texts]
+        built = build(objects, Shape.of(objects, kind).column_type(kind))
+        require(built.type != LOOSE)
+        if self.grows and pa.types.is_nested(common_type(kind, built.type) or LOOSE):
+            return built
+        return recast(built, kind)
+
     def convert_surveyed(self, values: pa.Array) -> pa.Array:
         """Convert values that are known to fit, which saves most of the checks."""
         values = self.respell(values)
         try:
-            if self.trust == Trust.GUESSED and pa.types.is_nested(self.type):
-                return build(from_json(values), self.type)
             if self.trust == Trust.GUESSED and self.convention and self.rank != Rank.LAST_RESORT:
                 return values.cast(self.type)
         except (ValueError, TypeError) as error:
@@ -119,7 +126,7 @@ class Reading:
 
 
 def takes_text(kind: pa.DataType) -> bool:
-    return is_text(kind) or kind in _BINARIES
+    return is_text(kind) or kind == LOOSE or kind in _BINARIES
 
 
 def without_nulls(values: pa.Array, spellings: tuple[str, ...], text: bool) -> pa.Array:

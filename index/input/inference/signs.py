@@ -75,10 +75,12 @@ class Signs:
     lost_zero: Spot | None = None  # A number such as 3.10, whose last zero a float drops.
     fractions: set[int] = field(default_factory=set)  # The lengths of the numbers' fractions.
 
-    @property
-    def is_watching(self) -> bool:
+    def is_watching(self, only_times: bool) -> bool:
         """Whether the column may still turn out to be mostly numbers or times."""
-        return self.strays < max(_ENOUGH_STRAYS, self.numbers + self.times)
+        numbers, strays = (
+            (0, self.strays + self.numbers) if only_times else (self.numbers, self.strays)
+        )
+        return strays < max(_ENOUGH_STRAYS, numbers + self.times)
 
     def observe(
         self, block: DistinctValues, kinds: Collection[pa.DataType], guessing: bool

@@ -1,6 +1,5 @@
 """The first pass over text: which readings every value of each column allows."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,19 +11,20 @@ import pyarrow.compute as pc
 from index.errors import InputError
 from index.input import formats
 from index.input.columns import check_width
+from index.input.inference import mixed
 from index.input.inference.candidates import NUMBERS, WantedType, readings_for, target_of
 from index.input.inference.reading import Rank, Reading, takes_text, without_nulls
 from index.input.inference.signs import DistinctValues, Signs, Spot
 from index.input.notes import PLACES_SHOWN, Notes
-from index.input.objects.shapes import Shape
 from index.input.options import Settings
 from index.input.origins.contents import Content, reopen
 from index.input.origins.listing import Document
 from index.input.text.cells import Cells, Style
+from index.input.text.json_values import as_cells, first_other, kinds_of
 from index.input.time_zones import has_other_zoning
 from index.values import is_number, show_type
 from index.values.buffers import slots, valid
-from index.values.parsing.checks import all_match
+from index.values.parsing.checks import all_match, any_match
 from index.values.parsing.dates import may_be_date
 from index.values.types import is_moment
 
@@ -34,13 +34,17 @@ class Evidence:
     """What a survey has learnt of one column."""
 
     target: WantedType
+    style: Style
     readings: list[Reading]  # Those that every value so far fits, best first.
     misfits: dict[Reading, Spot] = field(default_factory=dict)  # What ruled out each other one.
     two_ways: Spot | None = None  # An ambiguous value, such as 03/04/2025 or 1,234.
     filled: bool = False  # Some cell is not null.
-    valued: bool = False  # Some cell is not a word for null either.
+    worded: bool = False  # Some cell is not blank either.
+    valued: bool = False  # Some cell is not even a word for null.
     has_digit: bool = False
-    shape: Shape | None = None  # What JSON says that the values are.
+    # What JSON says that the values are. Other cells count as floats or strings: see `mixed`.
+    kinds: set[type] = field(default_factory=set)
+    decimal_comma: bool = False
     signs: Signs = field(default_factory=Signs)
     other_zoning: bool = False  # Some time has a zone and the table's column none, or the reverse.
     may_be_code: bool = False  # Its name or its quotes suggest that 3.10 is not 3.1.
@@ -52,18 +56,16 @@ class Evidence:
         return [reading for reading in self.readings if reading.rank == best]
 
     def observe(self, column: pa.DictionaryArray, first_row: int, nulls: tuple[str, ...]) -> None:
-        written = column.dictionary
-        if not self.filled:
-            self.filled = without_nulls(written, nulls, text=True).null_count < len(written)
-        nested = self.shape is not None and self.shape.is_nested
-        guessing = self.target.type is None and not nested
-        if self.shape is not None and _follows_shape(self.target, nested):
-            self.readings = []
-        if self.valued and not self.readings and not (guessing and self.signs.is_watching):
+        if not self.style.json:
+            values = self._values(column.dictionary, nulls)
+        elif self._needs_json_values(column, first_row):
+            column = column.dictionary_decode().dictionary_encode()
+            values = without_nulls(as_cells(column.dictionary, self.target.type), nulls, text=False)
+        else:
             return
-        values = without_nulls(written, nulls, text=False)
-        if values.null_count == len(values):
+        if values is None or values.null_count == len(values):
             return
+        guessing = self.target.type is None
         block = DistinctValues(column, values, first_row)
         self.valued = True
         # The commonest kind of column needs only this one check.
@@ -71,16 +73,62 @@ class Evidence:
         if self.readings:
             self.has_digit = self.has_digit or counts or not all_match(block.values, r"^\D*$")
             self._try_readings(block, counts)
-        if guessing and self.shape is not None and str in self.shape.kinds:
-            # A string in JSON is never a number or a boolean, whatever it holds.
-            self.readings = [reading for reading in self.readings if is_moment(reading.type)]
+        if counts and not self.style.json:
+            self.kinds.add(float)
+        elif not self.style.json and not self.target.fixed:
+            self._observe_kinds(block.values)
         kinds = {reading.type for reading in self.readings}
         if counts:
             self.signs.numbers += len(column) - column.null_count
-        elif guessing or any(map(is_moment, kinds)):
+        elif (guessing and self._is_open) or any(map(is_moment, kinds)):
             self.signs.observe(block, kinds, guessing)
             if self.may_be_code and pa.float64() in kinds:
                 self.signs.observe_fractions(block)
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether more values could change the column's type, or what is said about it."""
+        only_times = self.style.json and float not in self.kinds
+        watching = self.target.type is None and self.signs.is_watching(only_times)
+        return not self.valued or bool(self.readings) or watching
+
+    def _values(self, cells: pa.Array, nulls: tuple[str, ...]) -> pa.Array | None:
+        """The cells that are left to examine, with null in place of each word for it."""
+        if not self.worded:
+            written = without_nulls(cells, nulls, text=True)
+            self.filled |= written.null_count < len(cells)
+            self.worded = any_match(written, r"\S")
+        commas = self.style.delimiter in (None, ",") or self.decimal_comma
+        if not self._is_open and (self.target.fixed or (self.kinds == {float, str} and commas)):
+            return None
+        return without_nulls(cells, nulls, text=False)
+
+    def _needs_json_values(self, column: pa.DictionaryArray, first_row: int) -> bool:
+        """Take in the kinds of some JSON values, which mostly settle the matter.
+
+        Unless a type was named, a string is never a number, nor a null among numbers.
+        """
+        self.kinds |= kinds_of(texts := column.dictionary)
+        self.filled = bool(self.kinds)
+        if not self.target.fixed and self.kinds:
+            self.valued = True
+            for kind in {_json_kind(reading.type) for reading in self.readings}:
+                if self.kinds != {kind}:
+                    spot = DistinctValues(column, texts, first_row).spot(first_other(texts, kind))
+                    spot = spot._replace(value=spot.value.strip('"'))
+                    self.misfits |= {r: spot for r in self.readings if _json_kind(r.type) is kind}
+            self.readings = [reading for reading in self.readings if reading not in self.misfits]
+            if dict in self.kinds or list in self.kinds:
+                return False
+        return self._is_open
+
+    def _observe_kinds(self, cells: pa.Array) -> None:
+        if not self.decimal_comma and self.style.delimiter not in (None, ","):
+            self.decimal_comma = mixed.has_decimal_commas(cells)
+        if float not in self.kinds and (self.decimal_comma or mixed.has_numbers(cells)):
+            self.kinds.add(float)
+        if str not in self.kinds and mixed.has_words(cells):
+            self.kinds.add(str)
 
     def _try_readings(self, block: DistinctValues, counts: bool) -> None:
         first = pc.utf8_slice_codeunits(block.values[:1], 0, 200)[0].as_py()
@@ -120,8 +168,11 @@ class Evidence:
                 self.two_ways = block.spot(pc.indices_nonzero(differ)[0].as_py())
 
 
-def is_version(name: str) -> bool:
-    return bool(re.search(r"(?:^|[^a-zA-Z])(?i:version|ver|release)$|[a-z]Version$", name))
+def _json_kind(kind: pa.DataType) -> type | None:
+    """The kind of JSON value that a type reads. Objects and lists are kept as they are."""
+    if is_number(kind) or pa.types.is_duration(kind):
+        return float
+    return bool if pa.types.is_boolean(kind) else None if pa.types.is_nested(kind) else str
 
 
 def _may_fit(value: str, reading: Reading) -> bool:
@@ -143,6 +194,8 @@ class Survey:
     rows: int = 0
     style: Style = field(default_factory=Style)
     columns: dict[str, Evidence] = field(default_factory=dict)
+    # The case-folded names that stand for several columns, since some row has several spellings.
+    twins: set[str] = field(default_factory=set)
 
     def observe(self, cells: Cells, settings: Settings) -> None:
         self.style = style = cells.style
@@ -150,16 +203,10 @@ class Survey:
             if name not in self.columns:
                 target = target_of(name, style, settings)
                 readings = readings_for(name, target, style, settings)
-                self.columns[name] = Evidence(
-                    target,
-                    readings,
-                    shape=Shape() if style.json else None,
-                    may_be_code=name in style.quoted or (is_version(name) and not style.json),
-                )
-            column = self.columns[name]
-            if column.shape is not None:
-                column.shape.merge(cells.shapes[name])
-            column.observe(values, self.rows, settings.nulls)
+                may_be_code = name in style.quoted or (mixed.is_version(name) and not style.json)
+                self.columns[name] = Evidence(target, style, readings, may_be_code=may_be_code)
+            self.columns[name].observe(values, self.rows, settings.nulls)
+        self.twins |= _twins(cells)
         self.rows += cells.rows
         check_width(self.columns, settings.limits.columns, self.documents[-1].name)
 
@@ -186,9 +233,17 @@ class Survey:
         return InputError(f"{name}{others} changed while it was being read. Load it again")
 
 
-def _follows_shape(target: WantedType, nested: bool) -> bool:
-    """Whether a column of JSON takes its type from its shape, which may differ from the table's."""
-    return nested if target.type is None else target.stored and pa.types.is_nested(target.type)
+def _twins(cells: Cells) -> set[str]:
+    """The case-folded names that a header, or else some one row, has in several spellings."""
+    spellings: dict[str, list[pa.Array]] = {}
+    for name, column in cells.columns.items():
+        spellings.setdefault(name.casefold(), []).append(column)
+    return {
+        folded
+        for folded, columns in spellings.items()
+        if len(columns) > 1
+        and (cells.style.delimiter or (np.sum(list(map(valid, columns)), axis=0) > 1).any())
+    }
 
 
 def read_cells(
@@ -205,15 +260,19 @@ def _without_misfits(runs: Iterable[Cells], settings: Settings, notes: Notes) ->
         reasons: dict[int, str] = {}  # For the first few bad rows of each column.
         for name, column in cells.columns.items():
             target = target_of(name, cells.style, settings)
-            drifts = cells.style.json and _follows_shape(target, nested=False)
-            if not target.fixed or takes_text(target.type) or drifts or not len(column.dictionary):
+            if not target.fixed or takes_text(target.type) or not len(column.dictionary):
                 continue
             readings = readings_for(name, target, cells.style, settings)
-            bad = _misfits(without_nulls(column.dictionary, settings.nulls, text=False), readings)
+            texts = column.dictionary
+            texts = as_cells(texts, target.type) if cells.style.json else texts
+            bad = _misfits(without_nulls(texts, settings.nulls, text=False), readings)
             rows = np.flatnonzero(valid(column))[bad[slots(column.indices, "i4")[valid(column)]]]
             keep[rows] = False
             for row in rows[:PLACES_SHOWN].tolist():
-                value, kind = column[row].as_py()[:40], show_type(target.type)
+                value, kind = (
+                    texts[column.indices[row].as_py()].as_py()[:40],
+                    show_type(target.type),
+                )
                 reasons.setdefault(row, f"{value!r} in column {name!r} does not fit {kind}")
         for row in np.flatnonzero(~keep).tolist():
             notes.skip(cells.place(row) if notes.wants_place else "", reasons.get(row, ""))

@@ -13,7 +13,7 @@ from index.input.objects.plain import exact_number
 from index.input.objects.transposing import Present, transpose
 from index.values.json_text import Spelled, dumps
 from index.values.parsing.times import parse_exact_moment
-from index.values.types import count_fields, is_json, is_moment
+from index.values.types import LOOSE, count_fields, is_json, is_moment
 
 # Arrow looks up every field of a struct in every row, which is quickest only if there are few.
 _FEW_FIELDS = 24
@@ -30,17 +30,23 @@ def as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def from_json(texts: pa.Array) -> list[Any]:
-    """The value of each JSON text. Raises `ValueError` if one is not JSON."""
-    written = [b"null" if text is None else text for text in texts.view(pa.binary()).to_pylist()]
+def as_loose(values: Sequence[Any]) -> pa.Array:
+    texts = [None if value is None else dumps(value) for value in values]
+    return pa.ExtensionArray.from_storage(LOOSE, pa.array(texts, pa.string()))
+
+
+def parse_exactly(text: bytes) -> Any:
+    """The value of a JSON text, with no number rounded. Raises `ValueError` if it is not JSON."""
     try:
-        return list(map(_decode, written))
+        return _decode(text)
     except msgspec.DecodeError:
-        return [_decode_leniently(text.decode()) for text in written]
+        return _decode_leniently(text.decode())
 
 
 def build(values: list[Any], kind: pa.DataType) -> pa.Array:
     """Raises Arrow's errors, or `MisfitError`, if some value is not of the type."""
+    if kind == LOOSE:
+        return as_loose(values)
     if is_json(kind):
         texts = [None if value is None else dumps(value) for value in values]
         return pa.ExtensionArray.from_storage(kind, pa.array(texts, kind.storage_type))

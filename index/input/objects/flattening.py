@@ -31,7 +31,7 @@ def flattened(
             except RecursionError:
                 raise InputError(f"{place(0)} or later: {column!r} nests too deeply") from None
         for name, leaf in leaves:
-            flat[name] = merged(name, flat[name], leaf, place) if name in flat else leaf
+            flat[name] = _merged(name, flat[name], leaf, place) if name in flat else leaf
     return flat
 
 
@@ -55,7 +55,7 @@ def _leaves(name: str, column: Present, place: Place) -> Iterator[tuple[str, Pre
         yield from _leaves(f"{name}.{key}", inner, place)
 
 
-def merged(name: str, one: Present, other: Present, place: Place) -> Present:
+def _merged(name: str, one: Present, other: Present, place: Place) -> Present:
     """One column from two spellings of it, such as a key with a dot and a key in an object."""
     values = dict(zip(one.positions().tolist(), one.values, strict=True))
     for row, value in zip(other.positions().tolist(), other.values, strict=True):

@@ -9,18 +9,21 @@ import pyarrow as pa
 
 from index.errors import InputError
 from index.input.columns import ByName, check_width, no_rows
-from index.input.objects.building import as_text, build
+from index.input.objects.building import as_loose, as_text, build
 from index.input.objects.flattening import flattened
 from index.input.objects.plain import PLAIN, fields_of, plain
 from index.input.objects.shapes import NoTypeError, Shape
 from index.input.objects.transposing import Present, dense_runs, transpose
 from index.input.options import Settings
 from index.input.time_zones import has_other_zoning, with_other_zoning
-from index.values import convert, is_json, is_number, is_text
+from index.values import LOOSE, convert, is_json, is_number, is_text, show_type
 from index.values.drift import MAX_DEPTH
 from index.values.parsing.checks import MisfitError
 from index.values.parsing.times import exact_iso, parse_exact_moment
 from index.values.types import is_moment
+
+# A struct takes room for every field in every row, so a larger one than this goes as JSON.
+_MOST_STRUCT_CELLS = 8 << 20
 
 
 def read_rows(rows: Iterable[Any], settings: Settings) -> Iterator[pa.RecordBatch]:
@@ -128,16 +131,26 @@ def _array(
     if wanted is None and seen is not None:
         wanted = seen.get(name)
     named = settings.is_named(name)
+    fixed = wanted is not None and (named or settings.strict)
     try:
         if not PLAIN.issuperset(map(type, values)) or (shape := Shape.of(values, wanted)).foreign:
             values = [plain(value) for value in values]
             shape = Shape.of(values, wanted)
+        if wanted == LOOSE and shape.has_json:
+            return as_loose(values)
         if wanted is not None and shape.kinds - {str} and shape.has_json:
-            mixed = named and len(shape.kinds) > 1
-            if is_json(wanted) or (is_text(wanted) and (shape.is_nested or mixed)):
+            mixed = (fixed and shape.is_nested) or (named and len(shape.kinds) > 1)
+            if is_json(wanted) or (is_text(wanted) and mixed):
                 return as_text(values)
+            if is_text(wanted) and shape.is_nested:
+                return as_loose(values)
         kind = shape.column_type(wanted)
-        array = as_text(values) if is_text(kind) and shape.kinds != {str} else build(values, kind)
+        if kind == LOOSE and fixed:
+            raise InputError(f"column {name!r}: some values do not fit {show_type(wanted)}")
+        sparse = shape.size * len(values) > _MOST_STRUCT_CELLS and shape.size > 64
+        if sparse and not fixed and shape.is_native and shape.has_json:
+            kind = LOOSE
+        array = build(values, kind)
     except MemoryError:
         raise
     except (

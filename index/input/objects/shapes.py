@@ -15,7 +15,7 @@ from index.input.objects.transposing import transpose
 from index.values.drift import MAX_DEPTH, MAX_FIELDS
 from index.values.json_text import Spelled
 from index.values.parsing.dates import ISO
-from index.values.types import is_json, is_list, is_moment
+from index.values.types import LOOSE, is_json, is_list, is_moment
 
 _is_iso = re.compile(ISO).match
 _EXACT_IN_FLOAT = 2**53
@@ -28,6 +28,7 @@ _SIMPLE = {
     time: pa.time64("us"),
     timedelta: pa.duration("us"),
 }
+_NATIVE = {str, bool, int, float, list, dict}
 _IN_JSON = PLAIN - {bytes, timedelta}
 
 
@@ -37,7 +38,7 @@ class NoTypeError(ValueError):
 
 @dataclass(slots=True)
 class Shape:
-    """What has to be known of some values to choose their type. Shapes of parts can be merged."""
+    """What has to be known of some values to choose their type."""
 
     kinds: set[type] = field(default_factory=set)
     low: int = 0  # The least and the greatest of the integers.
@@ -111,21 +112,6 @@ class Shape:
             self.size += 1 + shape.size
             self.foreign |= shape.foreign
 
-    def merge(self, other: "Shape") -> None:
-        """Take in the shape of more JSON values."""
-        self.kinds |= other.kinds
-        self.dated &= other.dated
-        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.digits, self.scale = max(self.digits, other.digits), max(self.scale, other.scale)
-        if other.item:
-            self.item = self.item or Shape()
-            self.item.merge(other.item)
-        if self.size <= MAX_FIELDS:
-            for key, shape in other.fields.items():
-                self.fields.setdefault(key, Shape()).merge(shape)
-            inner = sum(1 + shape.size for shape in self.fields.values())
-            self.size = max(other.size, inner + (self.item.size if self.item else 0))
-
     def fits(self, kind: pa.DataType) -> bool:
         """Whether the numbers seen go into this type unchanged."""
         largest = max(-self.low, self.high)
@@ -150,8 +136,14 @@ class Shape:
         keyed = all(isinstance(key, str) for key in self.fields)
         return keyed and self.kinds <= _IN_JSON and all(shape.has_json for shape in inner)
 
+    @property
+    def is_native(self) -> bool:
+        """Whether JSON gives the values back as they are."""
+        inner = [*self.fields.values(), *([self.item] if self.item else [])]
+        return self.kinds <= _NATIVE and all(shape.is_native for shape in inner)
+
     def column_type(self, wanted: pa.DataType | None) -> pa.DataType:
-        """The type of a column of these values. Nested ones that have no one type are text."""
+        """The type of a column of these values. Nested ones with no one type are `LOOSE`."""
         try:
             if self.size > MAX_FIELDS:
                 raise NoTypeError(f"its objects have more than {MAX_FIELDS} different keys")
@@ -159,7 +151,7 @@ class Shape:
         except NoTypeError:
             was_nested = wanted is not None and pa.types.is_nested(wanted)
             if (self.is_nested or was_nested) and self.has_json:
-                return pa.string()
+                return LOOSE
             raise
 
     def _field_type(self, wanted: pa.DataType | None) -> pa.DataType:

@@ -1,5 +1,6 @@
 """From rows to columns, in time proportional to the values present, not to rows times keys."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ _MOST_CELLS = 8 << 20
 class Present(NamedTuple):
     """The values that some objects have under one key."""
 
-    values: list[Any]
+    values: Any  # A list, or an Arrow array.
     rows: NDArray[np.intp] | None = None  # The objects' positions, sorted. None if all.
 
     def positions(self) -> NDArray[np.intp]:
@@ -29,37 +30,53 @@ class Present(NamedTuple):
         values = [value for value, keep in zip(self.values, wanted, strict=True) if keep]
         return Present(values, self.positions()[np.array(wanted)])
 
-    def spread(self, array: pa.Array, length: int) -> pa.Array:
+    def spread(self, values: pa.Array, length: int) -> pa.Array:
         """Put an array of these values in their rows, with nulls between them."""
         if self.rows is None:
-            return array
+            return values
         sources = np.full(length, -1, np.int32)
         sources[self.rows] = np.arange(len(self.rows))
         buffers = [bitmap(sources >= 0), pa.py_buffer(np.maximum(sources, 0))]
-        return array.take(pa.Array.from_buffers(pa.int32(), length, buffers))
+        return values.take(pa.Array.from_buffers(pa.int32(), length, buffers))
 
 
 def transpose(objects: Sequence[dict[Any, Any]]) -> dict[Any, Present]:
     """The values of each key, with the keys in the order first seen."""
-    if not objects:
-        return {}
-    keys = list(chain.from_iterable(objects))
-    values = list(chain.from_iterable(map(dict.values, objects)))
-    first = list(objects[0])
-    alike = len(keys) == len(first) * len(objects) and len(set(map(len, objects))) == 1
-    if alike and keys == first * len(objects):
-        return {key: Present(values[i :: len(first)]) for i, key in enumerate(first)}
-    numbers = {key: i for i, key in enumerate(dict.fromkeys(keys))}
+    values = np.fromiter(chain.from_iterable(map(dict.values, objects)), object)
+    return {key: Present(values[places].tolist(), rows) for key, places, rows in layout(objects)}
+
+
+class _Codes(dict[tuple[Any, ...], bytes]):
+    """The numbers of an object's keys. Many objects have the same keys, and share the answer."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Any, int] = {}
+
+    def __missing__(self, keys: tuple[Any, ...]) -> bytes:
+        numbers = self.numbers
+        self[keys] = array("I", [numbers.setdefault(key, len(numbers)) for key in keys]).tobytes()
+        return self[keys]
+
+
+def layout(
+    objects: Sequence[dict[Any, Any]],
+) -> Iterator[tuple[Any, NDArray[np.intp], NDArray[np.intp] | None]]:
+    """Each key, its places among the values of all objects, and its `Present.rows`."""
+    known = _Codes()
+    each = list(map(known.__getitem__, map(tuple, objects)))
+    keys = list(known.numbers)
+    if len(known) == 1:
+        for at, key in enumerate(keys):
+            yield key, np.arange(at, len(keys) * len(objects), len(keys)), None
+        return
+    codes = np.frombuffer(b"".join(each), np.uint32)
     # NumPy sorts 16-bit integers in linear time.
-    codes = np.fromiter(map(numbers.get, keys), "u2" if len(numbers) < 2**16 else "i4", len(keys))
-    order = np.argsort(codes, kind="stable")
-    rows = np.repeat(np.arange(len(objects)), list(map(len, objects)))[order]
-    values = np.fromiter(values, object, len(values))[order].tolist()
+    order = np.argsort(codes.astype(np.uint16) if len(keys) <= 2**16 else codes, kind="stable")
+    lengths = np.fromiter(map(len, objects), np.intp, len(objects))
+    rows = np.repeat(np.arange(len(objects)), lengths)[order]
     stops = np.cumsum(np.bincount(codes)).tolist()
-    return {
-        key: Present(values[start:stop], None if stop - start == len(objects) else rows[start:stop])
-        for key, start, stop in zip(numbers, [0, *stops], stops, strict=False)
-    }
+    for key, start, stop in zip(keys, [0, *stops], stops, strict=False):
+        yield key, order[start:stop], None if stop - start == len(objects) else rows[start:stop]
 
 
 def dense_runs(

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from index.input.objects.shapes import Shape
 from index.values.buffers import bitmap
 
-# These stand for null in any column but one of text.
+# In CSV and logs, these stand for null in any column but one of text.
 NULL_WORDS = frozenset(
     {"", "-", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaT", "NULL", "Null", "null", "None", "\\N"}
 )
@@ -34,16 +33,16 @@ class Cells:
     """Rows of one or several documents. Columns that none of these rows has may be left out."""
 
     rows: int
-    # Dictionary-encoded, so that each distinct value is examined and converted once.
+    # Dictionary-encoded, so that each distinct value is examined and converted once. Those of JSON
+    # are JSON text, with their quotes.
     columns: dict[str, pa.DictionaryArray]
     style: Style
     place: Callable[[int], str]  # Gives a row's file and line. It is slow, and is for messages.
     origins: NDArray[np.int32] | None = None  # Each row's document, counted from 0. None for 0.
-    shapes: dict[str, Shape] = field(default_factory=dict)  # What JSON says that the values are.
 
     def kept(self) -> "Cells":
         """These cells for the second pass. `place` would keep the rows' text in memory."""
-        return replace(self, place=str, shapes={})
+        return replace(self, place=str)
 
     def filter(self, keep: NDArray[np.bool_]) -> "Cells":
         """These cells without some rows, and without the values that only those rows had."""

@@ -1,4 +1,4 @@
-"""One column of JSON as cells. Only its distinct values are parsed, and only if they need it."""
+"""From rows of JSON to columns of JSON text. No value is parsed unless its column needs that."""
 
 from collections.abc import Callable
 from itertools import chain
@@ -8,22 +8,20 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from index.errors import InputError
-from index.input.objects.building import from_json
-from index.input.objects.shapes import Shape
-from index.input.objects.transposing import Present
+from index.input.objects.building import parse_exactly
+from index.input.objects.flattening import flattened
+from index.input.objects.transposing import Present, layout, transpose
 from index.input.options import Settings
-from index.input.text.cells import NULL_WORDS
-from index.values import is_json, is_text
-from index.values.buffers import bitmap, slots, text_array, true, valid
-from index.values.drift import MAX_DEPTH
+from index.values import is_json
+from index.values.buffers import bitmap, from_numpy, text_array, true, valid
 from index.values.json_text import encode, is_json_text
-from index.values.parsing.checks import any_match, strings
 
 # The first character of a value shows its kind. Any other starts a number.
 _KINDS: dict[str, type] = {'"': str, "{": dict, "[": list, "t": bool, "f": bool}
 _NULL = b"null"
+_PUNCTUATION = np.isin(np.arange(256), list(b"{}[]:,"))
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -31,7 +29,44 @@ def encoded_fields(row: dict[str, Any]) -> dict[str, Any]:
     return {key: msgspec.Raw(encode(value)) for key, value in row.items()}
 
 
-def open_objects(value: Any) -> Any:
+def json_columns(
+    rows: list[dict[str, Any]], settings: Settings, place: Callable[[int], str]
+) -> dict[str, Present]:
+    """The columns of rows whose values are still encoded. Each holds an array of JSON text."""
+    if settings.flatten:
+        columns = flattened(transpose(rows), settings.flatten, place, _open_objects)
+        for name, (values, own) in columns.items():
+            texts = _Texts([_NULL if value is None else value for value in values], settings)
+            columns[name] = Present(texts.at(np.arange(len(values))), own)
+        return columns
+    texts = _Texts(list(chain.from_iterable(map(dict.values, rows))) or [_NULL], settings)
+    return {key: Present(texts.at(places), own) for key, places, own in layout(rows)}
+
+
+class _Texts:
+    """Encoded values in one buffer, so that Arrow can deal them out to their columns."""
+
+    def __init__(self, values: list[Any], settings: Settings) -> None:
+        self._nulls = [word.encode() for word in settings.nulls] + list(map(encode, settings.nulls))
+        data = np.frombuffer(b"\n".join(values), np.uint8)
+        ends = np.flatnonzero(data == ord("\n"))
+        if len(ends) >= len(values):  # Some value is spread over several lines.
+            data = np.frombuffer(b"\n".join(map(_compact, values)), np.uint8)
+            ends = np.flatnonzero(data == ord("\n"))
+        # The values are the even elements, and the line breaks between them the odd ones.
+        offsets = np.zeros(2 * len(values), np.int32)
+        offsets[1::2], offsets[2::2] = np.append(ends, len(data)), ends + 1
+        buffers = [bitmap(data[offsets[:-1]] != _NULL[0]), *map(pa.py_buffer, (offsets, data))]
+        self._lines = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+    def at(self, places: NDArray[np.intp]) -> pa.Array:
+        texts = self._lines.take(from_numpy(2 * places, pa.int64()))
+        if self._nulls:
+            texts = pc.if_else(pc.is_in(texts, text_array(self._nulls, pa.string())), pa.NA, texts)
+        return texts
+
+
+def _open_objects(value: Any) -> Any:
     """An encoded value with its objects, but nothing else, turned into dicts."""
     start = memoryview(value)[0]
     if start != ord("{"):
@@ -39,84 +74,106 @@ def open_objects(value: Any) -> Any:
     try:
         fields = _fields(value)
     except msgspec.DecodeError:  # It holds NaN, which only Python's own parser takes.
-        fields = encoded_fields(from_json(text_array([bytes(value)], pa.string()))[0])
-    return {key: open_objects(inner) for key, inner in fields.items()}
+        fields = encoded_fields(parse_exactly(bytes(value)))
+    return {key: _open_objects(inner) for key, inner in fields.items()}
 
 
-def json_column(
-    name: str, column: Present, place: Callable[[int], str], settings: Settings
-) -> tuple[pa.DictionaryArray, Shape]:
-    """A column's values as text, in which strings are as they are and other values are JSON."""
-    coded, kinds = _coded(column.values)
-    texts, wanted = coded.dictionary, settings.type_of(name)
-    shape = Shape(kinds)
-    as_json = wanted is not None and is_json(wanted)
-    if kinds == {str} and not as_json and not pc.match_substring(texts, "\\").true_count:
-        texts = pc.binary_slice(texts.view(pa.binary()), 1, -1).view(pa.string())
-    elif str in kinds or shape.is_nested:
-        stays_text = wanted is not None and (as_json or is_text(wanted))
-        # Text that is stored does not depend on the spaces and escapes that the writer chose.
-        loose = str in kinds or any_match(texts, r"[:,{[]\s|\s[]}:,]|\\[u/]")
-        try:
-            values = from_json(texts) if loose or not stays_text else []
-            if shape.is_nested and not stays_text:
-                shape = Shape.of(values, wanted)
-            if loose:
-                texts = pa.array([_as_text(value, as_json) for value in values], pa.string())
-        except (RecursionError, ValueError) as error:
-            raise _unreadable(name, error, coded, column, place) from None
-    if str in kinds:
-        quoted = true(pc.starts_with(coded.dictionary, '"'))
-        absent = true(pc.is_in(texts, strings(NULL_WORDS.union(settings.nulls))))
-        if absent[quoted].all():
-            shape.kinds.discard(str)
-    return pa.DictionaryArray.from_arrays(coded.indices, texts, safe=False), shape
+def _bytes_of(texts: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    _, offsets, data = texts.buffers()
+    return (
+        np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset),
+        np.frombuffer(data or b"", np.uint8),
+    )
 
 
-def _coded(values: list[Any]) -> tuple[pa.DictionaryArray, set[type]]:
-    """The encoded values as an array, and their kinds."""
+def kinds_of(texts: pa.Array) -> set[type]:
+    """The kinds of these JSON values. Any number counts as a float."""
+    if texts.null_count == len(texts):
+        return set()
+    offsets, data = _bytes_of(texts)
+    starts = offsets[:-1][valid(texts)] if texts.null_count else offsets[:-1]
+    return {_KINDS.get(chr(start), float) for start in np.bincount(data[starts]).nonzero()[0]}
+
+
+def first_other(texts: pa.Array, kind: type | None) -> int:
+    """How many values, other than nulls, come before the first one of another kind."""
+    offsets, data = _bytes_of(texts)
+    starts = data[offsets[:-1][valid(texts)]]
+    others = [start for start in np.unique(starts) if _KINDS.get(chr(start), float) is not kind]
+    return int(np.isin(starts, others).argmax())
+
+
+def coded(texts: pa.Array) -> pa.DictionaryArray:
+    """A column of JSON text as cells. Finding the equal ones would cost more than it saves."""
+    codes = from_numpy(np.arange(len(texts), dtype=np.int32), pa.int32(), valid(texts))
+    return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+
+
+def compacted(texts: pa.Array) -> pa.Array:
+    """JSON texts without the spaces between their parts, and otherwise as they were written."""
+    if texts.null_count == len(texts):
+        return texts
+    offsets, data = _bytes_of(texts)
+    spaces = offsets[0] + np.flatnonzero(data[offsets[0] : offsets[-1]] <= ord(" "))
+    # No value starts or ends with a space, and one that is outside a string touches punctuation.
+    spaces = spaces[_PUNCTUATION[data[spaces - 1]] | _PUNCTUATION[data[spaces + 1]]]
+    spaced = np.zeros(len(texts), np.bool_)
+    spaced[offsets.searchsorted(spaces, "right") - 1] = True
+    return _changed(texts, spaced & valid(texts), _compact)
+
+
+def _compact(text: Any) -> Any:
     try:
-        data = b"".join(values)
-    except TypeError:  # Flattening leaves None for null.
-        values = [_NULL if value is None else value for value in values]
-        data = b"".join(values)
-    offsets = np.zeros(len(values) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, values), np.int32, len(values)), out=offsets[1:])
-    starts = np.frombuffer(data, np.uint8)[offsets[:-1]]
-    buffers = [bitmap(starts != _NULL[0]), pa.py_buffer(offsets), pa.py_buffer(data)]
-    coded = pa.Array.from_buffers(pa.string(), len(values), buffers).dictionary_encode()
-    present = map(chr, np.flatnonzero(np.bincount(starts)))
-    return coded, {_KINDS.get(start, float) for start in present if start != "n"}
+        return msgspec.json.format(text, indent=-1)
+    except msgspec.DecodeError:  # It holds NaN, so it was written again, and is compact.
+        return text
 
 
-def _as_text(value: Any, as_json: bool) -> str | bytes:
-    if type(value) is str and (
-        not as_json or (value.startswith(("{", "[")) and is_json_text(value))
-    ):
-        return value
-    return encode(value)
+def as_cells(texts: pa.Array, wanted: pa.DataType | None) -> pa.Array:
+    """JSON values as a CSV file would hold them: strings lose their quotes and escapes.
+
+    For the type `json`, only those do that hold an object or a list.
+    """
+    kinds = kinds_of(texts)
+    if wanted is not None and is_json(wanted):
+        holds = true(pc.match_substring_regex(texts, r'^"[{[]'))
+        return _changed(compacted(texts), holds, _held_json)
+    if dict in kinds or list in kinds:
+        texts = compacted(texts)
+    elif str not in kinds:
+        return texts
+    plain = pc.binary_slice(texts.view(pa.binary()), 1, -1).view(pa.string())
+    if kinds != {str}:
+        plain = pc.if_else(pc.starts_with(texts, '"'), plain, texts)
+    offsets, data = _bytes_of(texts)
+    if not (data[offsets[0] : offsets[-1]] == ord("\\")).any():
+        return plain
+    escaped = true(pc.match_substring(texts, "\\"))
+    return _changed(pc.if_else(_mask(escaped), texts, plain), escaped, _unescaped)
 
 
-def _unreadable(
-    name: str,
-    error: Exception,
-    coded: pa.DictionaryArray,
-    column: Present,
-    place: Callable[[int], str],
-) -> InputError:
-    def is_bad(code: int) -> bool:
-        try:
-            level = from_json(coded.dictionary[code : code + 1])
-        except (RecursionError, ValueError):
-            return True
-        for _ in range(MAX_DEPTH + 1):
-            inner = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-            level = list(chain.from_iterable(inner))
-        return bool(level)
+def _unescaped(text: bytes) -> str | bytes:
+    try:
+        value = parse_exactly(text)
+    except (RecursionError, ValueError):  # An object too deep for Python stays as it is.
+        return text
+    return value if type(value) is str else encode(value)
 
-    code = next(filter(is_bad, range(len(coded.dictionary))), 0)
-    row = column.positions()[((slots(coded.indices, "i4") == code) & valid(coded)).argmax()]
-    problem = f"cannot be read: {error!s:.200}"
-    if isinstance(error, RecursionError):
-        problem = f"nests too deeply, past {MAX_DEPTH} levels. Give --type {name}=string"
-    return InputError(f"{place(int(row))}: column {name!r} {problem}")
+
+def _held_json(text: bytes) -> str | bytes:
+    held = _unescaped(text)
+    return held if isinstance(held, str) and is_json_text(held) else text
+
+
+def _mask(which: NDArray[np.bool_]) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(which), [None, bitmap(which)])
+
+
+def _changed(
+    texts: pa.Array, which: NDArray[np.bool_], change: Callable[[bytes], str | bytes]
+) -> pa.Array:
+    if not which.any():
+        return texts
+    mask = _mask(which)
+    changed = map(change, texts.filter(mask).view(pa.binary()).to_pylist())
+    return pc.replace_with_mask(texts, mask, text_array(changed, pa.string()))

@@ -13,8 +13,9 @@ class Trust(IntEnum):
     """How far it is known that the values are of the type. More trust admits more spellings."""
 
     GUESSED = 0  # Only the values themselves suggest it.
-    KNOWN = 1  # The table's column has it. "yes" is true and 5.0 is 5, but nothing is lost.
-    DECLARED = 2  # The user named it. 0870 is 870, and floats may round.
+    INFERRED = 1  # The column has it for its earlier values. "yes" is true, and 5.0 is 5.
+    KNOWN = 2  # The column is meant to have it. 20250304 is a date, but nothing is lost.
+    DECLARED = 3  # The user named it. 0870 is 870, and floats may round.
 
 
 class MisfitError(ValueError):

@@ -48,7 +48,7 @@ def parse_number(values: pa.Array, kind: pa.DataType, trust: Trust) -> pa.Array:
         return values.cast(kind)
     regular = pc.match_substring_regex(values, _REAL)
     require(all_match(values.filter(pc.invert(regular)), _NOT_FINITE))
-    if trust == Trust.GUESSED:
+    if trust < Trust.KNOWN:
         require(not any_match(values, _CODE))
     doubles = values.cast(pa.float64())
     result = doubles.cast(kind)

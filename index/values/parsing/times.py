@@ -15,7 +15,7 @@ def parse_moment(values: pa.Array, kind: pa.DataType, trust: Trust) -> pa.Array:
     """`values` have been through `to_iso`."""
     require(all_match(values, dates.ISO))
     if pa.types.is_date(kind):
-        if trust > Trust.GUESSED:
+        if trust >= Trust.KNOWN:
             values = pc.replace_substring_regex(values, r"[T ]00:00(:00(\.0+)?)?$", "")
         return values.cast(pa.date32()).cast(kind)
     if trust > Trust.GUESSED:

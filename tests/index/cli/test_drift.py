@@ -1,8 +1,6 @@
 """Loads of files that differ from the earlier ones, and the questions asked afterwards."""
 
 import json
-import re
-import shlex
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -23,19 +21,16 @@ def ids(run, where):
 
 
 @pytest.mark.parametrize("value", ["200", "1.5", "true", "2025-03-01", "2025-03-01T10:00:00Z"])
-@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
-def test_skipping_bad_rows_drops_no_row_for_a_type_that_was_only_inferred(run, value, flags):
+def test_skipping_bad_rows_drops_no_row_for_a_type_that_was_only_inferred(run, value):
     Path("a.csv").write_text(f"id,status\n1,{value}\n")
     Path("b.csv").write_text(f"id,status\n2,OK\n3,{value}\n")
     run("load", "s", "t", "a.csv")
-    error = run("load", "s", "t", "b.csv", "--skip-bad-rows", *flags, code=1).err
-    assert "bitstrata alter STORE t --type status=string" in error
-    assert ids(run, "TRUE") == [1]
-
-    advised = shlex.split(re.search("with (--type .*) to drop such rows", error)[1])
-    note = run("load", "s", "t", "b.csv", "--skip-bad-rows", *advised).err
-    assert "b.csv, line 2 ('OK' in column 'status' does not fit " in note
-    assert ids(run, "TRUE") == [1, 3]
+    note = run("load", "s", "t", "b.csv", "--skip-bad-rows", "--dry-run").err
+    assert "b.csv, line 2: 'OK' in column 'status' does not fit " in note
+    assert run("load", "s", "t", "b.csv", "--skip-bad-rows").err == note
+    assert ids(run, "status = 'OK'") == [2]
+    constant = f"'{value}'" if "-" in value else value
+    assert ids(run, f"status = {constant}") == [1, 3]
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -71,7 +66,7 @@ def test_a_banner_above_json_lines_is_no_header(run):
 
 @pytest.fixture
 def drifted(run):
-    """The table `t`, whose two list columns have become JSON text. Gives that load's notes."""
+    """The table `t`, whose two list columns have become JSON text."""
     write_rows("a.jsonl", {"id": 1, "resources": [{"ARN": "x"}, {"ARN": "y"}], "tags": ["a", "b"]})
     write_rows(
         "b.jsonl",
@@ -79,13 +74,6 @@ def drifted(run):
         {"id": 3, "resources": "nothing", "tags": ["c"]},
     )
     assert run("load", "s", "t", "a.jsonl", "--index", "resources.ARN,tags").err == ""
-    dry = run("load", "s", "t", "b.jsonl", "--dry-run").err
-    assert run("load", "s", "t", "b.jsonl").err == dry
-    return dry
-
-
-def test_a_column_that_becomes_json_text_has_one_note(run, drifted):
-    assert re.findall(r"note: column '(\w+)' becomes JSON text", drifted) == ["resources", "tags"]
     assert run("load", "s", "t", "b.jsonl").err == ""
 
 

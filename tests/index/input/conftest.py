@@ -21,9 +21,11 @@ def load(write, request):
     """Reads content as one file, into a table."""
     usual = SMALL if "small_blocks" in request.fixturenames else None
 
-    def load(content, name="data.csv", known=None, remembered=None, limits=usual, **options):
+    def load(
+        content, name="data.csv", known=None, remembered=None, limits=usual, named=(), **options
+    ):
         files = Files(write(content, name), **options)
-        return table(files, known, remembered=remembered, limits=limits)
+        return table(files, known, remembered=remembered, limits=limits, named=frozenset(named))
 
     return load
 

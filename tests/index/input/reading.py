@@ -1,16 +1,20 @@
 """Reads input as a table would, without a store."""
 
+import json
+from dataclasses import replace
+
 import pyarrow as pa
 
 from index.input import InputLimits, prepare
-from index.values import convert, type_for
+from index.values import LOOSE, convert, type_for
 
 # With these, a few kilobytes behave as a large file does: many blocks, and parsed twice.
 SMALL = InputLimits(block_bytes=256, keep_bytes=0)
 
 
-def read(data, known=None, progress=None, remembered=None, limits=None):
-    return prepare(data, remembered or {}, limits).batches(known or {}, progress)
+def read(data, known=None, progress=None, remembered=None, limits=None, **fields):
+    source = replace(prepare(data, remembered or {}, limits), **fields)
+    return source.batches(known or {}, progress)
 
 
 def joined(batches):
@@ -25,6 +29,27 @@ def joined(batches):
         return pa.chunked_array([convert(part, kind) for part in parts], kind)
 
     return pa.table({name: column(name, kind) for name, kind in types.items()})
+
+
+def loose(*texts):
+    return pa.ExtensionArray.from_storage(LOOSE, pa.array(texts, pa.string()))
+
+
+def values(column):
+    """The values of a column, with those of a `LOOSE` one parsed."""
+    listed = column.to_pylist()
+    return [text and json.loads(text) for text in listed] if column.type == LOOSE else listed
+
+
+def columns(table):
+    return {name: values(table[name]) for name in table.column_names}
+
+
+def rows(table):
+    return [
+        dict(zip(table.column_names, row, strict=True))
+        for row in zip(*columns(table).values(), strict=True)
+    ]
 
 
 def table(data, known=None, **how):

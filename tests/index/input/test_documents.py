@@ -7,7 +7,8 @@ import pytest
 
 from index.errors import InputError
 from index.input import InputLimits
-from tests.index.input.reading import read, table
+from index.values import LOOSE
+from tests.index.input.reading import columns, read, rows, table
 
 ROWS = [{"n": n, "text": f'é, "{n}" ]', "tags": ["a"] * (n % 3)} for n in range(60)]
 FORMS = {
@@ -24,7 +25,7 @@ FORMS = {
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
 def test_every_form_is_told_by_its_content(load, content):
-    assert load(content, "data").to_pylist() == ROWS
+    assert rows(load(content, "data")) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -33,20 +34,12 @@ def test_every_form_is_told_by_its_content(load, content):
         ('"1" "2"', ["1", "2"]),
         ('"true"', ["true"]),
         ('"3/14/2025"', [date(2025, 3, 14)]),
-        ('"x" 3.10 1e5 [1.50] NaN', ["x", "3.10", "1e5", "[1.50]", "NaN"]),
-        ('{"a":1} {"a":"x"}', ['{"a":1}', '{"a":"x"}']),
-        ('{"a":1} [1] {"b":null}', ['{"a":1}', "[1]", '{"b":null}']),
+        ('"-" ""', ["-", ""]),
+        ('"2025-03-14" "" "-"', [date(2025, 3, 14), None, None]),
+        (r'"a\"b" "\u00e9"', ['a"b', "é"]),
         ('"2025-03-14T01:00:00Z" null', [datetime(2025, 3, 14, 1, tzinfo=UTC), None]),
         ('"2025-03-14" "x"', ["2025-03-14", "x"]),
         ("1 2.5", [1.0, 2.5]),
-        ('1 "NA"', [1, None]),
-        ('1 "2" true [1] {"a":1}', ["1", "2", "true", "[1]", '{"a":1}']),
-        ("1 true", ["1", "true"]),
-        ("9007199254740993 0.5", ["9007199254740993", "0.5"]),
-        (f"{10**30}", [str(10**30)]),
-        ("12345678901234567.89", ["12345678901234567.89"]),
-        ("[1] [] [2.5,null]", [[1.0], [], [2.5, None]]),
-        ('{"a":1} {"b":["x"]}', [{"a": 1, "b": None}, {"a": None, "b": ["x"]}]),
     ],
 )
 def test_types(load, values, expected):
@@ -54,29 +47,65 @@ def test_types(load, values, expected):
     assert load(content, "data.jsonl")["x"].combine_chunks() == pa.array(expected)
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        '"x" 3.10 1e5 [1.50] NaN',
+        r'{"a":null,"b":5.0} {"c":"\u00e9\/"} [] {}',
+        '1 "2"',
+        '1 "NA" ""',
+        "1 true",
+        '"2025-03-14" 5',
+        "9007199254740993 0.5",
+        f"{10**30} 12345678901234567.89",
+        "[" * 130 + "]" * 130,
+    ],
+    ids=range(9),
+)
+def test_objects_lists_and_mixed_values_come_as_written(load, values):
+    content = "".join(f'{{"x": {value}}}\n' for value in [*values.split(), "null"])
+    column = load(content + "{}", "data.jsonl")["x"]
+    assert (column.type, column.to_pylist()) == (LOOSE, [*values.split(), None, None])
+
+
+@pytest.mark.parametrize("indent", [None, 2, "\t"])
+def test_only_the_spaces_between_values_are_dropped(load, indent):
+    value = {"a, b": [1, {"c": ": { } \n"}], "d": {}}
+    column = load(json.dumps({"x": value, "y": "a, b"}, indent=indent))["x"]
+    assert column.to_pylist() == [json.dumps(value, separators=(",", ":"))]
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_late_keys_and_late_types_count(load):
     table = load('{"a": 1, "o": {"k": 1}}\n' * 100 + '{"a": "x", "o": {"j": 2}, "b": true}\n')
-    assert table.to_pylist()[-2:] == [
-        {"a": "1", "o": {"k": 1, "j": None}, "b": None},
-        {"a": "x", "o": {"k": None, "j": 2}, "b": True},
+    assert rows(table)[-2:] == [
+        {"a": 1, "o": {"k": 1}, "b": None},
+        {"a": "x", "o": {"j": 2}, "b": True},
     ]
 
 
 def test_long_numbers_keep_their_digits(load):
     exact = Decimal("12345678901234567.89")
     table = load(f'{{"a": {exact}, "b": [{exact}]}}', types={"a": "decimal(20,2)"})
-    assert table.to_pylist() == [{"a": exact, "b": [exact]}]
+    assert table.to_pylist() == [{"a": exact, "b": f"[{exact}]"}]
 
 
-def test_known_types(load):
+def test_given_nulls_are_no_other_kind(load):
+    table = load('{"a": 1, "b": [1]} {"a": "?", "b": "?"} {"a": -1}', null=["?", "-1"])
+    assert table["a"].type == pa.int64()
+    assert columns(table) == {"a": [1, None, None], "b": [[1], None, None]}
+
+
+def test_named_types(load):
     struct = pa.struct({"k": pa.float64(), "j": pa.string()})
     known = {"a": pa.string(), "b": pa.float64(), "c": pa.list_(pa.string()), "d": struct}
-    table = load('{"a": "2025-01-01", "b": 5, "c": [], "d": {"k": 1}}', known=known)
-    assert table.schema.types[:2] == [pa.string(), pa.float64()]
-    assert table["d"].type == pa.struct({"k": pa.float64()})
-    with pytest.raises(InputError, match="line 3: 'x' in column 'b'"):
-        load('{"b": 1}\n\n{"b": "x"}\n', known=known)
+    text = '{"a": 7, "b": "5", "c": ["x"], "d": {"k": 1, "new": true}}'
+    table = load(text, known=known, named=known)
+    assert table.to_pylist() == [{"a": "7", "b": 5, "c": ["x"], "d": {"k": 1, "new": True}}]
+    assert table["d"].type.field("k").type == pa.float64()
+    for name, bad in (("b", '"x"'), ("c", "5"), ("d", '{"k":"x"}'), ("d", "5")):
+        with pytest.raises(InputError, match=f"line 3: .* in column '{name}' does not fit"):
+            load(f'{{}}\n\n{{"{name}": {bad}}}\n', known=known, named=known)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -88,10 +117,9 @@ def test_known_types(load):
         ('[{"a": 1},\n{"a": 2}', "the array never closes"),
         ('{"a": "cut\n{"a": 1}\n{"b": "x"}\n', "line 1: this object is not valid JSON"),
         ("[1, 2]", "line 1: each row must be a JSON object"),
-        ('{"n": 1}\n{"a": ' + "[" * 130 + "]" * 130 + "}", "line 2: column 'a' nests too deeply"),
         ('{"a": ' + "[" * 5000 + "]" * 5000 + "}", "nests too deeply"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_bad_json_is_named(load, content, message):
     with pytest.raises(InputError, match=f"data.json.*{message}"):
@@ -100,15 +128,21 @@ def test_bad_json_is_named(load, content, message):
 
 @pytest.mark.parametrize("row", [{"Records": [1, 2]}, {"Records": [{"a": 1}], "n": 1}])
 def test_a_column_named_records_is_no_envelope(load, row):
-    assert load(json.dumps(row), "data").to_pylist() == [row]
+    assert rows(load(json.dumps(row), "data")) == [row]
 
 
-def test_names_in_another_letter_case_are_one_column_unless_a_file_has_both(write):
-    paths = [write('{"Id": 1}', "1.json"), write('{"id": 2}', "2.json")]
-    for limits in (None, InputLimits(block_bytes=4)):
-        assert table(paths, limits=limits).to_pydict() == {"Id": [1, 2]}
-        both = read(write('{"Id": 1}\n{"id": 2}\n'), limits=limits)
-        assert {frozenset(batch.schema.names) for batch in both} == {frozenset(["Id", "id"])}
+@pytest.mark.parametrize("limits", [None, InputLimits(block_bytes=4, keep_bytes=0)])
+def test_names_in_another_letter_case_are_one_column_unless_a_row_has_both(write, limits):
+    paths = [write('{"Id": 1}\n{"id": "x"}', "1.json"), write('{"ID": 3}', "2.json")]
+    assert columns(table(paths, limits=limits)) == {"Id": [1, "x", 3]}
+    both = write('{"Id": 1}\n{"id": 2}\n{"id": 3, "Id": 4}')
+    assert columns(table(both, limits=limits)) == {"Id": [1, None, 4], "id": [None, 2, 3]}
+    assert {frozenset(b.schema.names) for b in read(both, limits=limits)} == {
+        frozenset(["Id", "id"])
+    }
+    known = {"Id": pa.int64(), "id": pa.int64()}
+    apart = table(write('{"Id": 1}\n{"id": 2}'), known, limits=limits)
+    assert columns(apart) == {"Id": [1, None], "id": [None, 2]}
 
 
 def test_text_does_not_depend_on_the_writer_s_spaces_and_escapes(load):
@@ -131,7 +165,7 @@ def test_a_row_far_into_an_array_is_named_by_line(load, indent):
     )
     line = 2 + 99 * (3 if indent else 1)
     with pytest.raises(InputError, match=f"line {line}: 'x'"):
-        load(text, known={"n": pa.int64()})
+        load(text, known={"n": pa.int64()}, named=["n"])
 
 
 @pytest.mark.parametrize("other", ["1", "NaN"])

@@ -86,6 +86,6 @@ def test_paths_work_after_a_column_has_become_json_text():
         table = db.create_table("t", _as_file([{"p": parts[0]}]))
         for part in parts[1:]:
             table.append(_as_file([{"p": part}]))
-        expected = {"p.name = 'a'": [0, 1], "p.size = 5": [0], "p.size = '5'": [1]}
+        expected = {"p.name = 'a'": [0, 1], "p.size = 5": [0, 1], "p.size > 5": []}
         expected["list_contains(p.acl, 'own')"] = [2]
         assert {where: list(table.ids(where)) for where in expected} == expected

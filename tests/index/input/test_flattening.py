@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from index import InputError
-from tests.index.input.reading import table
+from tests.index.input.reading import columns, table
 
 
 def lines(*rows):
@@ -17,7 +17,7 @@ def test_fields_become_typed_columns(load):
         {"Actor": "system"},
         {"Actor.name": "bob", "Actor": {}},
     )
-    assert load(text, flatten="actor").to_pydict() == {
+    assert columns(load(text, flatten="actor")) == {
         "Actor": [None, "system", None],
         "Actor.name": ["ann", None, "bob"],
         "Actor.from.port": [22, None, None],

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from index.errors import InputError
-from index.values import NeedsText
-from tests.index.input.reading import read
+from index.values import LOOSE, NeedsText
+from tests.index.input.reading import columns, read, table, values
 
 
 def lines(values, delimiter=","):
@@ -27,7 +27,6 @@ def lines(values, delimiter=","):
         ["1e-999"],
         ["0x10"],
         ["NA", "EU"],
-        ["NA"],
         ["Nan", "Inf"],
         ["yes", "no"],
         ["192.168.100.200"],
@@ -148,7 +147,7 @@ def test_given_nulls_hold_in_text_too(load):
     ],
 )
 def test_a_known_type_is_taken_if_nothing_is_lost(load, text, known, kind, expected):
-    column = load(lines([text]), known={"X": known})["x"]
+    column = load(lines([text]), known={"X": known}, named=["X"])["x"]
     assert (column.type, column.to_pylist()) == (known if kind is None else kind, [expected])
 
 
@@ -156,9 +155,48 @@ def test_a_known_type_is_taken_if_nothing_is_lost(load, text, known, kind, expec
     ("good", "bad", "known"),
     [("1.5", "x", pa.int32()), ("1", "0870", pa.int64()), ("2025-01-01", "x", pa.date32())],
 )
-def test_a_value_of_another_kind_is_refused(load, good, bad, known):
+def test_a_value_of_another_kind_is_refused_only_by_a_named_column(load, notes, good, bad, known):
     with pytest.raises(InputError, match=f"line 3: '{bad}' in column 'x' does not fit"):
-        load(lines([good, bad]), known={"x": known})
+        load(lines([good, bad]), known={"x": known}, named=["x"])
+    column = load(lines([good, bad]), known={"x": known})["x"]
+    assert (column.type, values(column)[1]) == (LOOSE, bad)
+    assert [f"line 3: '{bad}' in column 'x'" in note for note in notes] == [True]
+
+
+def test_a_cell_of_a_mixed_column_is_a_number_if_it_spells_one(load):
+    numbers = ["9", "-1.50", "1e5", "2.5E-3"]
+    texts = ["timeout", "007", "+5", "1234e56", "1" * 25, "true", "NA", "a\\b", "é\t"]
+    column = load(lines([*numbers, *texts]))["x"]
+    assert (column.to_pylist()[:4], values(column)[4:]) == (numbers, texts)
+    assert values(load("k;x\na;1,5\nb;slow\nc;7\n")["x"]) == [1.5, "slow", 7]
+    assert load("n,version\n1,3.10\n2,beta\n")["version"].type == pa.string()
+    assert load(lines(["a1", "123"]), named=["x"])["x"].type == pa.string()
+
+
+@pytest.mark.parametrize(
+    ("stored", "cells"),
+    [(["0870"], ["1234"]), (["timeout"], ["9", "1200"]), (["0870"], ["1", "x"]), (["a"], ["007"])],
+    ids=str,
+)
+def test_cells_that_meet_text_are_read_as_they_would_be_together(load, write, stored, cells):
+    together = load(lines([*stored, *cells]))["x"][len(stored) :]
+    texts = {"X": pa.array(stored)}
+    later = table(write(lines(cells)), {"X": pa.string()}, stored_texts=texts.get)["x"]
+    assert (later.type, later.to_pylist()) == (together.type, together.to_pylist())
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.jsonl"])
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("us")])
+def test_a_column_of_dates_takes_only_what_would_be_inferred_as_one(load, name, kind):
+    for text in ("20140328", "10.11.12", "2020_05_31"):
+        content = lines([text]) if name == "data.csv" else f'{{"x": "{text}"}}'
+        column = load(content, name, known={"x": kind})["x"]
+        assert (column.type, str(values(column)[0])) == (LOOSE, text)
+
+
+def test_a_column_of_words_for_null_has_no_type_yet(load):
+    assert load("a,b\n-,1\nNA,2\n")["a"].type == pa.null()
+    assert columns(load("a,b\nNA,1\n", known={"a": pa.string()}))["a"] == ["NA"]
 
 
 def test_declared_types(load):
@@ -176,15 +214,15 @@ def test_a_column_has_one_type_in_all_files(write):
         write('{"a": 3, "b": 3, "c": true}', "3.json"),
     ]
     batches = list(read(paths, {}))
-    assert {tuple(b.schema.types) for b in batches} == {(pa.string(), pa.float64(), pa.bool_())}
+    assert {tuple(b.schema.types) for b in batches} == {(LOOSE, pa.float64(), pa.bool_())}
     rows = [list(batch.to_pylist()[0].values()) for batch in batches]
-    assert rows == [["1", 1, None], ["x", 2.5, None], ["3", 3, True]]
+    assert rows == [["1", 1, None], ['"x"', 2.5, None], ["3", 3, True]]
 
 
 def test_a_number_that_the_table_cannot_take_is_named_by_line(load):
     assert load("ms\n5\n5.5\n", known={"ms": pa.int64()})["ms"].to_pylist() == [5, 5.5]
     with pytest.raises(NeedsText, match=f"line 3: '{2**53 + 1}' in column 'MS'") as refusal:
-        load(f"MS\n5\n{2**53 + 1}\n", known={"ms": pa.float64()})
+        load(f"MS\n5\n{2**53 + 1}\n", known={"ms": pa.float64()}, named=["ms"])
     assert refusal.value.column == "ms"
 
 

@@ -16,7 +16,8 @@ import pytest
 
 from index.errors import InputError
 from index.input import InputLimits
-from tests.index.input.reading import read, table
+from index.values import LOOSE
+from tests.index.input.reading import loose, read, table
 
 NOON = datetime(2025, 3, 14, 12)
 MAP = pa.map_(pa.int8(), pa.string())
@@ -96,8 +97,9 @@ def test_no_rows():
         ([True], pa.int64(), pa.array([True])),
         (["2025-03-14T12:00"], pa.timestamp("us"), pa.array([NOON])),
         ([NOON], pa.date32(), pa.array([NOON])),
-        ([{"k": 1}, "x", 5], None, pa.array(['{"k":1}', "x", "5"])),
-        ([{"k": 1}], pa.string(), pa.array(['{"k":1}'])),
+        ([{"k": 1}, "x", 5], None, loose('{"k":1}', '"x"', "5")),
+        ([{"k": 1}], pa.string(), loose('{"k":1}')),
+        ([1, "1"], LOOSE, loose("1", '"1"')),
         ([{"k": 1}, "[2]"], pa.json_(), pa.array(['{"k":1}', "[2]"])),
         ([{1: "a"}, None], MAP, pa.array([{1: "a"}, None], MAP)),
         ([["2025-03-14T12:00"]], pa.list_(pa.timestamp("us")), pa.array([[NOON]])),
@@ -106,6 +108,11 @@ def test_no_rows():
 def test_types(values, known, expected):
     rows = [{"x": value} for value in values]
     assert table(rows, {} if known is None else {"X": known})["x"].combine_chunks() == expected
+
+
+def test_objects_with_many_rare_keys_make_no_struct():
+    column = table([{"o": {f"c{n % 990}": 1}} for n in range(10_000)])["o"]
+    assert (column.type, column[991].as_py()) == (LOOSE, '{"c1":1}')
 
 
 @pytest.mark.parametrize(
