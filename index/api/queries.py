@@ -300,12 +300,15 @@ class Queries:
         after: Version | None = None,
         timeout: float | None = None,
         params: Params = None,
+        *,
+        as_json: bool = False,
     ) -> Iterator[Change]:
         """Yield `(version, ids, rows)` for each commit that adds matches.
 
         Args:
             after: The version to start after. By default, the present one.
             timeout: End after this many seconds without a match. With None it never ends.
+            as_json: As in `scan`.
 
         Raises:
             ExpiredError: `gc` has deleted commits that were not read yet.
@@ -319,7 +322,7 @@ class Queries:
         # Refuse a bad filter now, and not at the first `next`.
         matcher_for(present)
         start = present.meta if after is None else handle.at(after).current()
-        return changes.follow(present, start, timeout, matcher_for)
+        return changes.follow(present, start, timeout, matcher_for, bool(as_json))
 
     def to_dataset(self) -> Any:
         """Return the present version as a lazy Arrow dataset, for DuckDB, Polars and pandas.
@@ -353,6 +356,12 @@ class Queries:
     def schema(self) -> pa.Schema:
         """The columns and their Arrow types."""
         return self._live.current().manifest.schema
+
+    @property
+    def former_names(self) -> dict[str, str]:
+        """Each name that a column has had before it was renamed, with its present one."""
+        fields = self._live.current().manifest.by_name.values()
+        return {former: field.name for field in fields for former in field.former_names}
 
     def _fixed(self) -> Any:
         version = self._live.current()

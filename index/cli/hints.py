@@ -34,6 +34,7 @@ def _corrections(where: str, given: Mapping[str, Any]) -> list[str]:
         try:
             table.explain(where, params)
         except QueryError as error:
-            names = list(map(quote_name, table.schema.names))
+            paths = table.fields().sort_by([("count", "descending")])["path"].to_pylist()
+            names = [*paths, *map(quote_name, table.schema.names)]
             return corrections(where, error, names, lambda each: table.explain(each, params))
     return []  # The mistake was in another argument.

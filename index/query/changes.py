@@ -15,6 +15,7 @@ from index.format.manifest import Field, Manifest, new_id
 from index.format.version import TableVersion
 from index.query.fetch import table_of
 from index.query.matcher import Matcher, MatcherFor
+from index.query.plan.projection import project
 from index.values import LOOSE, always_converts
 from index.values.shapes import joined_shape
 from persist import BlobMeta
@@ -89,7 +90,11 @@ def diff(matcher: Matcher, earlier: BlobMeta, matcher_for: MatcherFor) -> Diff:
 
 
 def follow(
-    present: TableVersion, start: BlobMeta, timeout: float | None, matcher_for: MatcherFor
+    present: TableVersion,
+    start: BlobMeta,
+    timeout: float | None,
+    matcher_for: MatcherFor,
+    as_json: bool,
 ) -> Iterator[Change]:
     """Yield a change for each commit after `start` that adds a match."""
     before = present.at(start) if present.existed_at(start) else None
@@ -104,8 +109,10 @@ def follow(
         if not (added := _added(earlier, before)):
             return None
         if meta.seqno < present.meta.seqno:  # The filter may name a column that came later.
-            return _as_seen(present, meta, lambda seen: _change(seen, matcher_for(seen), added))
-        return _change(before, _later_matcher(present, before, matcher_for), added)
+            return _as_seen(
+                present, meta, lambda seen: _change(seen, matcher_for(seen), added, as_json)
+            )
+        return _change(before, _later_matcher(present, before, matcher_for), added, as_json)
 
     return present.handle.tail(start, timeout, change_of)
 
@@ -121,10 +128,12 @@ def _later_matcher(start: TableVersion, later: TableVersion, matcher_for: Matche
         return matcher_for(seen_from(names, later.meta))
 
 
-def _change(version: TableVersion, matcher: Matcher, added: Buckets) -> Change | None:
+def _change(
+    version: TableVersion, matcher: Matcher, added: Buckets, as_json: bool
+) -> Change | None:
     if not (found := common(dict(matcher.matches(extent(added))), added)):
         return None
-    rows = table_of(version, ids_of(found), version.manifest.paths, version.manifest.schema)
+    rows = table_of(version, ids_of(found), *project(version.manifest, None, as_json=as_json))
     return Change(version.meta.seqno, as_bitmap64(sorted(found.items())), rows)
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from index.render.escapes import ACTIVE, visible
 from index.render.sinks import Sink
 from index.render.text_arrays import as_lines, changed, filled, joined, matching, rewritten
-from index.render.values import text_of
+from index.render.values import plain_columns, text_of
 from index.values import is_number
 from index.values.buffers import text_array
 
@@ -42,7 +42,7 @@ class CsvWriter:
         if not self._begun:
             self._begun = True
             guarded = self._write([text_array([name]) for name in batch.schema.names])
-        return guarded + self._write(batch.columns)
+        return guarded + self._write(plain_columns(batch))
 
     def _write(self, columns: Sequence[pa.Array]) -> int:
         # Readers skip a blank line, so a null that is alone in its row needs the quotes.

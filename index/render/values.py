@@ -12,9 +12,10 @@ from pyarrow import types
 
 from index.render.escapes import ACTIVE
 from index.render.text_arrays import TEXT, changed, constant, filled, joined, rewritten
-from index.values import is_number
-from index.values.buffers import slots, text_array, valid
+from index.values import LOOSE, convert, is_number
+from index.values.buffers import slots, text_array, valid, whole
 from index.values.spelling import spelled
+from index.values.types import AS_LOADED
 
 _JSON_WORDS = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
@@ -29,8 +30,16 @@ def text_of(values: pa.Array) -> pa.Array:
     if not types.is_floating(kind):
         return texts
     # Without a point, a whole float would be read back as an integer.
-    whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-    return changed(texts, whole, lambda some: joined(some, ".0"))
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+    return changed(texts, is_whole, lambda some: joined(some, ".0"))
+
+
+def plain_columns(rows: pa.RecordBatch | pa.Table) -> list[pa.Array]:
+    """The columns, for output that is not JSON. A string that came with `as_json` has no quotes."""
+    return [
+        _unquoted(whole(column)) if field.metadata == AS_LOADED else whole(column)
+        for field, column in zip(rows.schema, rows.columns, strict=True)
+    ]
 
 
 def json_of(values: pa.Array) -> pa.Array:
@@ -58,6 +67,11 @@ def json_objects(names: Sequence[str], columns: Sequence[pa.Array], rows: int) -
     for name, column in zip(names, columns, strict=True):
         parts += [f'{"," if parts else "{"}"{_escaped(name)}":', json_of(column)]
     return joined(*parts, "}") if parts else pa.repeat(constant("{}"), rows)
+
+
+def _unquoted(values: pa.Array) -> pa.Array:
+    compact = rewritten(values.storage.cast(TEXT), r'^[^"].*\s', _embedded).cast(pa.string())
+    return convert(pa.ExtensionArray.from_storage(LOOSE, compact), pa.string())
 
 
 def _stored(values: pa.Array) -> pa.Array:

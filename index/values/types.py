@@ -17,6 +17,9 @@ _KNOWN_EXTENSIONS = frozenset(
 LOOSE = pa.opaque(pa.string(), "json", "bitstrata")
 """The stored type of a column that keeps each value as its JSON text, whatever kind that is."""
 
+AS_LOADED = {b"bitstrata": b"as loaded"}
+"""The metadata of a result's field that is of the type `json` only because `as_json` was given."""
+
 
 OBJECT, LIST = pa.struct([]), pa.list_(pa.null())
 """The types of the leaves that say only that an object, or a list, is there."""

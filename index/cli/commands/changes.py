@@ -83,7 +83,8 @@ def diff(
             ids = entered if rows is Side.ENTERED else left
             holder = database.table(table, earlier) if ids and rows is Side.LEFT else later
             with destination(output) as sink:
-                write_rows(sink, format, holder.schema, _rows_of(holder, ids), not unguarded)
+                schema = holder.take([], as_json=format.as_json).schema
+                write_rows(sink, format, schema, _rows_of(holder, ids, format), not unguarded)
         elif as_json:
             versions = {"since": earlier, "version": later.version}
             say_json({**versions, "entered": list(entered), "left": list(left)})
@@ -91,10 +92,10 @@ def diff(
             say(f"entered: {len(entered)}", f"left: {len(left)}")
 
 
-def _rows_of(table: Table, ids: BitMap64) -> Iterator[pa.RecordBatch]:
+def _rows_of(table: Table, ids: BitMap64, format: Format) -> Iterator[pa.RecordBatch]:
     rest = iter(ids)
     while some := list(islice(rest, _IDS_AT_ONCE)):
-        yield from table.take(some).to_batches()
+        yield from table.take(some, as_json=format.as_json).to_batches()
 
 
 def follow(
@@ -128,7 +129,7 @@ def follow(
     with open_to_read(store) as database:
         source = database.table(table)
         names = names and source.scan("FALSE", names).schema.names
-        for version, _, rows in source.follow(where, start, patience, params):
+        for version, _, rows in source.follow(where, start, patience, params, as_json=True):
             rows = rows.select(names) if names else rows
             if schema is None or rows.schema.names != schema.names:  # New columns, new header.
                 schema = rows.schema

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple
 from functools import partial
 from operator import add
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 from typer import BadParameter, Option
@@ -96,14 +96,16 @@ def query(
         write = partial(
             write_rows, sink, format, guard=not unguarded, vertical=vertical, leading=leading
         )
+        how: dict[str, Any] = {
+            "order_by": order_by,
+            "descending": descending,
+            "as_json": format.as_json,
+        }
         if every and not explain and cursor is None and budget is None:
-            reader = source.scan(
-                where, names, params, order_by=order_by, descending=descending, timeout=seconds
-            )
+            reader = source.scan(where, names, params, timeout=seconds, **how)
             write(reader.schema, reader)
             return
-        read = partial(source.page, where, columns=names, budget=budget, params=params)
-        read = partial(read, order_by=order_by, descending=descending)
+        read = partial(source.page, where, columns=names, budget=budget, params=params, **how)
         pages = _Pages(read, limit or _PAGE_ROWS, cursor, seconds)
         if explain:
             note(*database.table(table, pages.last.version).explain(where, params).split("\n"))

@@ -12,6 +12,7 @@ from index.cli.output.streams import note
 from index.render.csv import CsvWriter, guard_note
 from index.render.files import sliced, write_file, write_json_lines
 from index.render.sinks import Sink
+from index.render.values import plain_columns
 
 
 class Format(StrEnum):
@@ -19,6 +20,11 @@ class Format(StrEnum):
     CSV = "csv"
     JSONL = "jsonl"
     PARQUET = "parquet"
+
+    @property
+    def as_json(self) -> bool:
+        """Whether to read rows as they were loaded. Only Parquet is better served by structs."""
+        return self is not Format.PARQUET
 
 
 def write_rows(
@@ -54,7 +60,7 @@ def text_writer(
     """Return a function that writes a batch, and any header before the first one."""
     if format is Format.TABLE:
         grid = Grid.of(sink, schema, leading)
-        return lambda batch: grid.write(batch.columns)
+        return lambda batch: grid.write(plain_columns(batch))
     if format is Format.CSV:
         csv = CsvWriter(sink, guard)
         return lambda batch: _note_guarded(csv.write(batch))

@@ -11,10 +11,12 @@ from index.cli.output.amounts import some_of
 from index.cli.output.streams import note, standard_output
 from index.render.escapes import ACTIVE, visible
 from index.render.sinks import Sink
-from index.render.text_arrays import as_lines, constant, filled, joined, rewritten
-from index.render.values import text_of
+from index.render.text_arrays import as_lines, constant, filled, joined, matching, rewritten
+from index.render.values import plain_columns, text_of
 from index.values import is_number
 from index.values.buffers import from_numpy, slots, text_array, true
+from index.values.readings import JSON_NUMBER
+from index.values.types import AS_LOADED
 
 GAP = "  "
 
@@ -27,13 +29,18 @@ _MOST_NAMED = 12
 class Grid:
     """Writes a header with the first rows, then more rows. Only a terminal crops them.
 
-    If some columns have no room, those named in `leading` move to the front.
+    If some columns have no room, those named in `leading` move to the front. A column whose `right`
+    is None goes to the right if its first values are numbers.
     """
 
     def __init__(
-        self, sink: Sink, names: Sequence[str], right: Sequence[bool], leading: Sequence[str] = ()
+        self,
+        sink: Sink,
+        names: Sequence[str],
+        right: Sequence[bool | None],
+        leading: Sequence[str] = (),
     ) -> None:
-        self._sink, self._right = sink, right
+        self._sink, self._right = sink, list(right)
         self._leading = [names.index(name) for name in leading if name in names]
         self._order = list(range(len(names)))
         self._names = [visible(name) for name in names]
@@ -41,12 +48,16 @@ class Grid:
 
     @classmethod
     def of(cls, sink: Sink, schema: pa.Schema, leading: Sequence[str] = ()) -> "Grid":
-        return cls(sink, schema.names, [is_number(kind) for kind in schema.types], leading)
+        right = [None if f.metadata == AS_LOADED else is_number(f.type) for f in schema]
+        return cls(sink, schema.names, right, leading)
 
     def write(self, columns: Sequence[pa.Array], crop: bool = True) -> None:
         if not columns:
             return
         cells = [cells_of(column) for column in columns]
+        for at in (at for at, right in enumerate(self._right) if right is None):
+            numbers = matching(cells[at], f"^{JSON_NUMBER}$").true_count
+            self._right[at] = 0 < numbers == len(cells[at]) - columns[at].null_count
         first, limit = not self._widths, self._sink.width if crop else None
         names = [text_array([name]) for name in self._names]
         needed = [max(widest(pair[0]), widest(pair[1])) for pair in zip(names, cells, strict=True)]
@@ -87,7 +98,7 @@ class RecordWriter:
         numbers = range(self._written + 1, self._written + len(batch) + 1)
         self._written += len(batch)
         headings = text_array(f"--- row {number} ---" for number in numbers)
-        pairs = zip(self._labels, batch.columns, strict=True)
+        pairs = zip(self._labels, plain_columns(batch), strict=True)
         lines = [joined(label, cells_of(column)) for label, column in pairs]
         self._sink.write_text(as_lines(joined(headings, *lines, between="\n")))
 

@@ -10,6 +10,7 @@ from index.errors import QueryError
 from index.filters import Path, resolve_path
 from index.format.manifest import Manifest
 from index.values import LOOSE, is_keyed
+from index.values.types import AS_LOADED
 
 
 class Projection(NamedTuple):
@@ -32,11 +33,11 @@ def project(
         is_loose = (
             field is not None and field.type == LOOSE and (path.view or not is_keyed(path.type))
         )
-        paths.append(
-            replace(path, view="json", type=pa.json_()) if as_json and is_loose else typed(path)
-        )
+        as_loaded = as_json and is_loose
+        paths.append(replace(path, view="json", type=pa.json_()) if as_loaded else typed(path))
+        nullable = bool(path.steps) or not field or field.nullable
         fields.append(
-            pa.field(path.name, paths[-1].type, bool(path.steps) or not field or field.nullable)
+            pa.field(path.name, paths[-1].type, nullable, AS_LOADED if as_loaded else None)
         )
     return Projection(paths, pa.schema(fields))
 

@@ -1,5 +1,7 @@
 """Every command that takes a filter offers the one that was meant."""
 
+from pathlib import Path
+
 import pytest
 
 
@@ -17,3 +19,14 @@ def test_a_filter_that_can_match_nothing_gets_a_note(run, events):
 
 def test_a_mistake_in_another_argument_gets_no_hint_for_the_filter(run, events):
     assert "did you mean:" not in run("facet", "s", "t", "nope", "user = type", code=1).err
+
+
+def test_a_name_is_completed_to_its_path_and_bare_text_to_a_search(run):
+    Path("a.jsonl").write_text('{"who": {"userName": "ann"}}\n{"who": "10.0.0.1"}')
+    run("load", "s", "t", "a.jsonl")
+    for typed, meant in (
+        ("userName = 'ann'", "who.userName = 'ann'"),
+        ("10.0.0.1", "search('10.0.0.1')"),
+    ):
+        assert run("count", "s", "t", typed, code=1).err.endswith(f"did you mean: {meant}\n")
+        assert run("count", "s", "t", meant).out == "1\n"

@@ -86,6 +86,43 @@ def test_load_reads_back_what_query_wrote(run, name):
         assert database.table("t").scan().read_all().slice(3).equals(rows)
 
 
+LOADED = ['{"o":{"a":1.50,"z":null},"v":"x \\"y\\""}', '{"o":{"b":[],"n":12},"v":7}']
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["query"],
+        ["query", "--all"],
+        ["diff", "--since", 0, "--rows", "entered"],
+        ["follow", "--after", 0, "--timeout", 0],
+    ],
+)
+def test_nothing_that_was_loaded_as_json_is_respelled(run, command):
+    Path("a.jsonl").write_text("\n".join(LOADED).replace(":", ": "))
+    run("load", "s", "t", "a.jsonl")
+
+    def lines(format):
+        return run(command[0], "s", "t", *command[1:], "--format", format).out.splitlines()
+
+    assert lines("jsonl") == LOADED
+    cells = [['{"a":1.50,"z":null}', 'x "y"'], ['{"b":[],"n":12}', "7"]]
+    assert list(csv.reader(lines("csv")))[1:] == cells
+    assert [line.split(maxsplit=1) for line in lines("table")[2:]] == cells
+
+
+def test_paths_into_json_are_aligned_and_have_their_notes(run):
+    Path("a.jsonl").write_text("\n".join(LOADED))
+    run("load", "s", "t", "a.jsonl")
+    assert run("query", "s", "t", "--columns", "o.n,v").out.splitlines()[2:] == [
+        'NULL  x "y"',
+        "  12  7",
+    ]
+    assert run("aggregate", "s", "t", "max(v)").err.startswith("note: ")
+    run("query", "s", "t", "-o", "o.parquet")
+    assert pa.types.is_struct(pq.read_schema("o.parquet").field("o").type)
+
+
 def test_the_guard_against_formulas(run):
     texts = ["=1+1", "+1", "-1+2", "@a", "\tx", " =1", "-5", "a=b"]
     store({"=h": texts, "n": [-1] * len(texts)})

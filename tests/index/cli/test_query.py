@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import index
-from index.query import scans as scanning
+from index.query.read_once import ReadOnce
 from persist import StorageError
 
 
@@ -116,13 +116,17 @@ def test_a_file_takes_its_format_from_its_name(run, events):
 @pytest.mark.parametrize("name", ["o.csv", "o.parquet"])
 @pytest.mark.parametrize(("fault", "code"), [(StorageError("gone"), 1), (KeyboardInterrupt, 130)])
 def test_a_failure_in_the_stream_leaves_the_old_file(run, events, monkeypatch, name, fault, code):
-    read = scanning.scan
+    scan = index.Table.scan
 
-    def failing(*arguments):
-        yield from read(*arguments)
+    def failing(rows):
+        yield from rows
         raise fault
 
-    monkeypatch.setattr(scanning, "scan", failing)
+    def scan_and_fail(*arguments, **options):
+        rows = scan(*arguments, **options)
+        return ReadOnce(rows.schema, failing(rows))
+
+    monkeypatch.setattr(index.Table, "scan", scan_and_fail)
     Path(name).write_text("old")
     result = run("query", "s", "t", "--all", "-o", name, code=code)
     assert result.err == ("error: gone\n" if code == 1 else "")
