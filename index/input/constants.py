@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from index.errors import InputError
 from index.input.inference.candidates import readings_for, target_of
+from index.input.inference.mixed import as_loose
 from index.input.inference.reading import Rank, takes_text, without_nulls
 from index.input.options import Settings
 from index.input.origins.listing import Document, InputFile
 from index.input.origins.names import near_partitions, partitions
 from index.input.text.cells import Style
-from index.values import NeedsText, is_number, show_type
+from index.values import LOOSE, NeedsText, is_number, show_type
 from index.values.buffers import text_array
 from index.values.parsing.checks import Trust, all_match
 
@@ -50,10 +51,16 @@ def _texts(values: list[str | None]) -> pa.Array:
     return text_array(values, pa.string())
 
 
+def _loose(texts: pa.Array) -> pa.Array:
+    return as_loose(pc.replace_substring_regex(texts, r"^00?(\d)$|^0(\d\d)$", r"\1\2"), ".")
+
+
 def _partition(
     name: str, texts: pa.Array, documents: Sequence[Document], settings: Settings
 ) -> pa.Array:
     target = target_of(name, _STYLE, settings)
+    if target.type == LOOSE:
+        return _loose(texts)
     if target.type is not None and takes_text(target.type):
         return texts.cast(target.type)
     values = without_nulls(texts, settings.nulls, text=True)
@@ -79,6 +86,8 @@ def _partition(
         worst = max(worst, at)
     if target.type is None:
         return texts
+    if not target.fixed:
+        return _loose(texts)
     error = (NeedsText if target.stored else InputError)(
         f"{documents[worst].name}: the partition value {texts[worst].as_py()[:80]!r} does not fit "
         f"column {name!r}, which is {show_type(target.type)}"

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from index.errors import InputError
+from index.input.formats import format_of, is_json
 from index.input.growth import WINDOW_BYTES, Ending, Kind
 from index.input.notes import Notes
 from index.input.options import InputLimits, Settings
 from index.input.origins.contents import Content, open_contents
 from index.input.origins.fetching import REQUESTS, is_small_object, with_bytes
 from index.input.origins.listing import InputFile, Span, local_ref
+from index.input.shares import Cutter
 from persist import NotFoundError, StorageError
 
 _LARGE_AT_ONCE = 4
@@ -94,7 +96,7 @@ def has_moved(entry: InputFile, found: Fingerprint | None, limits: InputLimits) 
 
 
 def _fingerprint(entry: InputFile, settings: Settings, marks: Marks, feed: bool) -> Fingerprint:
-    hasher, count = None, 0
+    hasher, count, cutter = None, 0, Cutter(settings.limits.share_bytes)
     for content in open_contents([entry], settings.limits, Notes()):
         if hasher is None:
             first, head = content, content.head
@@ -102,8 +104,11 @@ def _fingerprint(entry: InputFile, settings: Settings, marks: Marks, feed: bool)
             head = head[:limit] if entry.ref.size else head
             opening = _opening(head)
             hasher = _Hasher({*marks.get(opening, ()), *marks.get(b"", ())})
+        shared = _can_be_shared(content, settings)
         for block in _blocks(content):
             hasher.add(block)
+            if shared:
+                cutter.add(block)
         count += 1
     assert hasher is not None
     size, kind, waiting = hasher.size, None, 0
@@ -114,8 +119,16 @@ def _fingerprint(entry: InputFile, settings: Settings, marks: Marks, feed: bool)
         if (kind := ending.kind) and not finished:
             waiting = ending.waiting(hasher.tail, size)
     digests, length = hasher.finish(size - waiting), size - waiting
-    entry = entry._replace(span=Span(0, length))
+    entry = entry._replace(span=Span(0, length), cuts=tuple(cutter.cuts))
     return Fingerprint(entry, size, length, opening, kind, digests, first.is_packed, _witness(head))
+
+
+def _can_be_shared(content: Content, settings: Settings) -> bool:
+    """Whether this is a large file of JSON objects, in which a reader can seek."""
+    large = content.document.entry.ref.size > settings.limits.share_bytes
+    if not large or content.is_packed or not content.head.lstrip(b"\xef\xbb\xbf").startswith(b"{"):
+        return False
+    return is_json(format_of(content, settings, Notes()))
 
 
 def _blocks(content: Content) -> Iterator[bytes]:

@@ -25,6 +25,7 @@ class InputLimits:
     batch_bytes: int = 32 << 20
     keep_bytes: int = 64 << 20  # This much parsed text is kept for the second pass to reuse.
     piece_rows: int = 4_000_000  # Parquet files are shared out to workers in parts of this size.
+    share_bytes: int = 32 << 20  # And plain files of JSON Lines in parts of this size.
     bundle_bytes: int = 2 << 20  # Small files are read together, up to this stored size.
     fetch_bytes: int = 4 << 20  # This much of an S3 object is asked for in one request.
 

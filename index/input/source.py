@@ -111,9 +111,10 @@ class Source:
                 "Save the data to a file"
             )
         from index.input.planning import bundles, survey_files
+        from index.input.shares import shares
 
         settings = self.settings(known)
-        work = list(bundles(self._entries, self._limits))
+        work = list(bundles(shares(self._entries), self._limits))
         return self._planned(map(partial(survey_files, settings), work), settings)
 
     def settings(self, known: Known) -> Settings:
