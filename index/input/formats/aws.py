@@ -132,7 +132,7 @@ CLOUDFRONT = LineFormat(
 )
 CLOUDWATCH = JsonFormat(
     keys=("logEvents",),
-    beside=("logGroup", "messageType"),
+    sign='"(logGroup|messageType)"',
     events=_log_events,
     types=typed(TIME, "timestamp") | typed(TEXT, "id message owner logGroup logStream"),
     time="timestamp",

@@ -77,8 +77,9 @@ def _any_value(value: Any) -> Any:
 
 AZURE = JsonFormat(
     keys=("records",),
-    beside=("resourceId", "operationName", "time"),
-    events=events_in,
+    sign=r'(?s)\A[\s[]*\{\s*"records"\s*:\s*\[(\s*\]\s*\}|.*"(time|resourceId|operationName)")',
+    # Any program may name a list so, and a row whose list is empty must not vanish.
+    events=lambda key, row: events_in(key, row) or [row] * (len(row) > 1),
     streamed="records",
     time="time",
 )

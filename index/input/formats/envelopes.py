@@ -25,13 +25,13 @@ _LIST_OF_OBJECTS = re.compile(rb"(?s)\[\s*\{.*?\}\s*,\s*\{")
 class JsonFormat(Format):
     keys: tuple[str, ...]  # An object that has one of these is opened. Any other is a row.
     events: Callable[[str, Row], list[Row]]  # Opens an object by its key. Values stay encoded.
-    beside: tuple[str, ...] = ()  # A file is recognised only if one of these keys is in it too.
+    sign: str = ""  # A pattern that the start of a file must have too, to be recognised.
     streamed: str = "Records"  # A list of plain events that may be longer than the longest row.
 
     def recognises(self, sample: Sample) -> bool:
         text = sample.text
         first = (re.match(rf'{_BEFORE_KEY}"{key}"\s*:', text) for key in self.keys if key in text)
-        return any(first) and (not self.beside or any(f'"{key}"' in text for key in self.beside))
+        return any(first) and re.search(self.sign, text) is not None
 
     def read(
         self, contents: Iterable[Content], name: str, settings: Settings, notes: Notes

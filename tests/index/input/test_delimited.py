@@ -2,14 +2,13 @@ import csv
 import io
 from datetime import date
 
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from index.errors import InputError
 from index.input import Files, InputLimits
-from tests.index.input.reading import table
+from tests.index.input.reading import rows, table
 
 CLEAN = "id,name,price,day\n1,José,1234.5,2025-03-14\n2,Zoë €,,2025-04-03\n"
 ROWS = [
@@ -122,11 +121,11 @@ def test_what_comes_far_into_a_file(load):
     start = "a,b\n" + '1,"x\ny"\n' * 400
     table = load((start + "one,é\n").encode("cp1252"))
     assert table.num_rows == 401
-    assert table.to_pylist()[-2:] == [{"a": "1", "b": "x\ny"}, {"a": "one", "b": "é"}]
+    assert rows(table)[-2:] == [{"a": 1, "b": "x\ny"}, {"a": "one", "b": "é"}]
     with pytest.raises(InputError, match="line 802: expected 2"):
         load(start + "1\n")
     with pytest.raises(InputError, match="line 804: 'one' in column 'a' does not fit int64"):
-        load(start + "\n,\none,x\n", known={"A": pa.int64()})
+        load(start + "\n,\none,x\n", types={"A": "int64"})
 
 
 @given(

@@ -11,7 +11,7 @@ import pytest
 
 from index import Files, InputError
 from index.input import InputLimits
-from tests.index.input.reading import SMALL, joined, read
+from tests.index.input.reading import SMALL, joined, read, values
 
 AT = datetime(2025, 3, 14, 13, 5, 9, tzinfo=UTC)
 SECONDS = int(AT.timestamp())
@@ -47,7 +47,7 @@ class Events:
     def __getitem__(self, names):
         """One column's values, or for several, the values of each row."""
         if isinstance(names, str):
-            return self.table[names].to_pylist()
+            return values(self.table[names])
         return list(zip(*(self[name] for name in names), strict=True))
 
 
@@ -259,7 +259,11 @@ def test_cloudwatch(events, notes):
 
 def test_azure(events, notes):
     event = {"time": "2025-03-14T13:05:09.0000000Z", "operationName": "Write", "category": "Audit"}
-    rows = events("azure", json.dumps({"records": [event, event], "category": "hub"}, indent=2))
+    rows = events(
+        "azure",
+        json.dumps({"records": [event, event], "category": "hub"}, indent=2),
+        '{"records": []}',
+    )
     assert rows["operationName", "category", "envelope_category"] == [("Write", "Audit", "hub")] * 2
     assert notes == []
 
@@ -316,11 +320,13 @@ def test_logfmt_needs_no_flag(load):
         {"request": {"logGroup": "shop", "logEvents": [{"id": "1"}]}},
         {"logGroup": "shop", "logEvents": [1, 2]},
         {"note": '"records": [', "time": "soon"},
+        {"time": "soon", "records": [{"n": 1}]},
+        {"records": [], "time": "soon"},
         {"records": 5, "time": "soon"},
     ],
 )
 def test_other_json_is_not_opened(load, row):
-    assert load(lines(row, row), "data").to_pylist() == [row, row]
+    assert Events(load(lines(row, row), "data"))[tuple(row)] == [tuple(row.values())] * 2
 
 
 def test_a_line_of_another_kind_is_kept_unless_the_format_was_named(load, notes):
