@@ -5,6 +5,7 @@ is not public: it changes together with `index`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -38,7 +39,7 @@ from persist.codecs import BulkCodec, BytesCodec, Codec
 from persist.engine import CACHE_BYTES, Engine
 from persist.errors import RejectedError, StorageError
 from persist.forking import reset_on_fork
-from persist.joining import Plan, Prepare, StaleError
+from persist.joining import Plan, Prepare, StaleError, Then
 from persist.limits import Limits
 from persist.log.history import Version
 from persist.log.objects import HEAD, Entry, decode_head
@@ -231,23 +232,27 @@ class Handle:
 
         return self._view.writer().commit(in_memory).meta
 
-    def join(self, tx: Transaction, prepare: Prepare) -> None:
+    @contextmanager
+    def step(self, tx: Transaction) -> Iterator[None]:
+        """Run a block as a step of a transaction, which cannot commit if the block fails."""
+        if not isinstance(tx, Transaction):
+            raise RejectedError(f"tx must come from store.transaction(), not {tx!r:.80}")
+        with tx._step():
+            self.check_writable()
+            self._view.check_same_store(tx._engine, "what is changed in this transaction")
+            yield
+
+    def join(self, tx: Transaction, prepare: Prepare, then: Then | None = None) -> None:
         """Make a change part of a transaction, to be committed with it or not at all.
 
         `prepare` does the I/O and returns a plan, as for `commit`. It is called now, with the last
         state seen. The plan meets the state that the transaction's earlier steps leave. If it
         raises `StaleError` or `NotCachedError`, `prepare` is called again, with a state that has
         those steps in it. That state is not committed, so keep nothing under its seqno.
+        `then` is called after the commit, and must not raise.
         """
-        if not isinstance(tx, Transaction):
-            raise RejectedError(f"tx must come from store.transaction(), not {tx!r:.80}")
-
-        def checked(meta: BlobMeta) -> Plan:
-            self.check_writable()
-            self._view.check_same_store(tx._engine, "what is changed in this transaction")
-            return prepare(meta)
-
-        tx._join(checked)
+        with self.step(tx):
+            tx._joined.add(prepare, tx._engine.follower.meta, then)
 
     def ticket(self, seqno: int) -> "Ticket":
         return Ticket(self._engine.blob, self.store_id, seqno, self.limits)

@@ -13,6 +13,9 @@ Plan = Callable[[BlobMeta], Sequence[Command]]
 Prepare = Callable[[BlobMeta], Plan]
 """Reads and uploads all that a change needs, if it is to meet this state or a similar one."""
 
+Then = Callable[[BlobMeta], None]
+"""Does a change's upkeep, given the state that has been committed."""
+
 
 class StaleError(Exception):
     """A plan does not hold for the state that it has met, and must be prepared again."""
@@ -23,12 +26,18 @@ class Joined:
 
     def __init__(self) -> None:
         self._changes: list[tuple[Prepare, Plan]] = []
+        self._afterwards: list[Then] = []
 
     def __bool__(self) -> bool:
         return bool(self._changes)
 
-    def add(self, prepare: Prepare, meta: BlobMeta) -> None:
+    def add(self, prepare: Prepare, meta: BlobMeta, then: Then | None) -> None:
         self._changes.append((prepare, prepare(meta)))
+        self._afterwards += [then] if then else []
+
+    def committed(self, meta: BlobMeta) -> None:
+        for then in self._afterwards:
+            then(meta)
 
     def commands(self, meta: BlobMeta, own: Sequence[Command], renew: bool) -> list[Command]:
         """Return the transaction's `own` commands, and then those of each change.

@@ -14,7 +14,7 @@ from persist.checks import whole_number
 from persist.codecs import Codec
 from persist.engine import Engine
 from persist.errors import ExpiredError, RejectedError
-from persist.joining import Joined, Prepare, StaleError
+from persist.joining import Joined, StaleError
 from persist.reads import Reads
 from persist.state.commands import Advance, AllowCompaction, Command, Seal, Write
 from persist.state.machine import apply
@@ -216,7 +216,8 @@ class Transaction:
                 self._flush(stream_id)
             for changes in self._maps.values():
                 changes.flush()
-            self.seqno = self._commit().seqno
+            self.seqno = (meta := self._commit()).seqno
+            self._joined.committed(meta)
 
     def _commit(self) -> BlobMeta:
         while True:
@@ -231,6 +232,8 @@ class Transaction:
         meta = apply(latest, Advance(latest.commit_id, self._engine.runtime.now()))
         try:
             self._joined.commands(meta, self._own_commands(meta), renew=True)
+        except StaleError:
+            pass  # Another round follows.
         except ExpiredError:
             # Another round helps only if `gc` has removed the version that was being read.
             if self._engine.refresh().floor <= latest.seqno:
@@ -262,10 +265,6 @@ class Transaction:
         if not hasattr(stream, "_check_changeable"):
             raise RejectedError(f"expected a stream from store.stream(), not {stream!r:.80}")
         stream._check_changeable(self._engine)
-
-    def _join(self, prepare: Prepare) -> None:
-        with self._step():
-            self._joined.add(prepare, self._engine.follower.meta)
 
     def _stored(self, map: _Map[Any], key: bytes) -> bytes:
         changes = self._maps.get(stream_id := self._id_of(map))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ from index.format.lazy import LazyModule
 from index.format.version import TableVersion
 from index.query.live import Params, Question
 from index.query.sizes import IndexInfo, describe_indexes, names_with
-from persist import ExpiredError
+from persist import ExpiredError, Transaction
 from persist.bulk import Version, whole_number
 
 if TYPE_CHECKING:
@@ -104,6 +104,7 @@ class Table(Queries):
         question = self._question(None, None, None)
         return self._live.run(question, lambda matcher: read_history(matcher.version, limit))
 
+    @overload
     def append(
         self,
         data: object,
@@ -114,7 +115,33 @@ class Table(Queries):
         params: Params = None,
         executor: Executor | None = None,
         progress: Progress = None,
-    ) -> int:
+        tx: None = None,
+    ) -> int: ...
+    @overload
+    def append(
+        self,
+        data: object,
+        idempotency_key: str | None = None,
+        *,
+        on_conflict: Literal["error", "ignore", "replace"] = "error",
+        replace_where: str | None = None,
+        params: Params = None,
+        executor: Executor | None = None,
+        progress: Progress = None,
+        tx: Transaction,
+    ) -> None: ...
+    def append(
+        self,
+        data: object,
+        idempotency_key: str | None = None,
+        *,
+        on_conflict: Literal["error", "ignore", "replace"] = "error",
+        replace_where: str | None = None,
+        params: Params = None,
+        executor: Executor | None = None,
+        progress: Progress = None,
+        tx: Transaction | None = None,
+    ) -> int | None:
         """Add rows.
 
         Args:
@@ -126,18 +153,22 @@ class Table(Queries):
             params: The values of that filter's `:name`s.
             executor: Where to read and index files in parallel.
             progress: Called with the fraction that is done.
+            tx: A transaction of the same store. The rows are read now, and land when it commits.
 
         Returns:
-            The version. For a repeated `idempotency_key`, that of the first load.
+            The version. For a repeated `idempotency_key`, that of the first load. With `tx`, None.
 
         Raises:
             InputError: The data cannot be read or does not fit the table, or a key is missing or
                 taken.
         """
         replaces = None if replace_where is None else self._question(replace_where, params, None)
-        return self._load(
-            loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces)
-        )
+        load = loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces, tx=tx)
+        if tx is None:
+            return self._load(load)
+        with self._live.handle.step(tx):
+            loading.land(self._live.current(), load)
+        return None
 
     def upsert(
         self,

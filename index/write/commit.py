@@ -105,7 +105,7 @@ def _try(version: TableVersion, apply_to: Apply) -> Outcome:
         if met.streams.id == NOT_CREATED:
             check_name_is_free(meta, met.name)
         drafts.append((_table_id(met), edit := apply_to(met)))
-        return [] if edit is None else _commands(met, edit)
+        return [] if edit is None else commands_of(met, edit)
 
     meta = version.handle.commit(plan)
     table_id, edit = drafts[-1]
@@ -129,7 +129,7 @@ def check_name_is_free(meta: BlobMeta, name: str) -> None:
         raise RejectedError(f"the table {name!r} exists already")
 
 
-def _commands(met: TableVersion, edit: Edit) -> list[Command]:
+def commands_of(met: TableVersion, edit: Edit) -> list[Command]:
     registrations = _registrations(met)
     meta = reduce(apply, registrations, met.meta)
     streams = tables_in(meta)[_table_id(met)].by_role if registrations else met.streams.by_role

@@ -18,18 +18,19 @@ from index.upkeep import due as upkeep
 from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
-from index.write.commit import Outcome, commit
+from index.write.commit import Outcome, Prepare, commit
 from index.write.feeds.landing import FilesFailedError, land_files
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.records import FilesTakenError
 from index.write.feeds.selection import Selector
+from index.write.joined import join_rows
 from index.write.names import note_returning_columns
 from index.write.receipts import receipt_of, receipt_version
 from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
 from index.write.schema_merge import ColumnsChangedError
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
-from persist import RejectedError
+from persist import RejectedError, Transaction
 
 _log = logging.getLogger("index")
 
@@ -47,6 +48,7 @@ class Load:
     progress: Progress = None
     replaces: MatcherFor | None = None  # Finds the rows to delete with it.
     detail: str = ""  # For the commit's record in the history.
+    tx: Transaction | None = None  # If given, `land` only joins it, and reports no edit.
 
     def __post_init__(self) -> None:
         check_progress(self.progress)
@@ -173,6 +175,28 @@ def _commit(
     loaded: Loaded | None = None,
 ) -> Outcome:
     check_repeats(rows, request.on_conflict)
+    change_of = partial(_change, version, request, source, guessed, loaded)
+    if request.tx is None:
+        change, prepare = change_of(rows)
+        outcome = commit(version.at(version.handle.last_seen()), prepare)
+        outcome = outcome._replace(seqno=change.replay or outcome.seqno)
+    else:
+        again = partial(_again, request)
+        join_rows(request.tx, version, rows, lambda own: change_of(own)[1], again)
+        outcome = Outcome(version, version.meta.seqno, None)
+    if (outcome.edit or request.tx) and rows.draft is not rows.base:
+        note_returning_columns(rows.base, rows.draft.by_name)
+    return outcome
+
+
+def _change(
+    version: TableVersion,
+    request: Load,
+    source: inputs.Source,
+    guessed: bool,
+    loaded: Loaded | None,
+    rows: NewRows,
+) -> tuple[RowChange, Prepare]:
     replaces = request.replaces
     if replaces is not None and version.streams.id == NOT_CREATED:
         # A new table has no rows to replace, but a filter that the next load would refuse is bad.
@@ -190,10 +214,13 @@ def _commit(
         guard=partial(_check_unaltered, version) if guessed else None,
     )
     prepare = partial(loaded.with_row_ids, change.prepare, rows) if loaded else change.prepare
-    outcome = commit(version.at(version.handle.last_seen()), prepare)
-    if outcome.edit is not None and rows.draft is not rows.base:
-        note_returning_columns(rows.base, rows.draft.by_name)
-    return outcome._replace(seqno=change.replay or outcome.seqno)
+    return change, prepare
+
+
+def _again(request: Load, version: TableVersion, rows: NewRows) -> NewRows:
+    """Stage rows again from where they are staged, since their data may be gone or changed."""
+    source = source_for(version, rereading.batches_of(version, rows))
+    return _staged(version, replace(request, executor=None, progress=None), source)
 
 
 def _staged(version: TableVersion, request: Load, source: inputs.Source) -> NewRows:
