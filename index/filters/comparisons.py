@@ -11,7 +11,7 @@ from index.filters.conditions import IsNull
 from index.filters.constants import Constant
 from index.filters.pairs import COMPARABLE
 from index.filters.paths import Path, innermost, is_open
-from index.filters.scope import QUOTE_TEXT, Scope, named, place_in, refuse
+from index.filters.scope import NOWHERE, QUOTE_TEXT, Scope, named, place_in, refuse
 from index.filters.syntax import ListContains, Node, Value
 from index.filters.tree import FALSE, OPPOSITE, ComparePaths, Fails, Filter, all_of, among
 from index.values import ValueSet
@@ -91,7 +91,7 @@ def list_contains(scope: Scope, node: ListContains, want: bool) -> Filter:
     domain, is_known = find_domain(type), not pa.types.is_null(type)
     if is_known and not is_open(path.type) and (domain is None or not is_list(path.type)):
         refuse(node.operand, f"list_contains needs a list of scalars, not {named(path)}")
-    if element.value is None:
+    if element.value is None or path is NOWHERE:
         return FALSE
     if domain is not None and is_list(path.type) and not path.view:
         place_in(domain, element)  # Refuses a constant of another kind.

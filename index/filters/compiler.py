@@ -19,7 +19,7 @@ from index.filters.constants import cast
 from index.filters.operands import CLOCK_FUNCTIONS, CLOCK_WORDS
 from index.filters.pairs import COMPARE
 from index.filters.parser import Parser
-from index.filters.scope import Scope, named, place_in, refuse
+from index.filters.scope import NOWHERE, Scope, named, place_in, refuse
 from index.filters.syntax import Comparison, Name, Node, Value
 from index.filters.text_conditions import bind_text
 from index.filters.tokens import MisplacedError, point_at, tokenize
@@ -42,12 +42,14 @@ def compile_filter(
     columns: Mapping[str, pa.DataType],
     now: int | None = None,
     reads_times: bool = True,
+    lacking: list[str] | None = None,
 ) -> Filter:
     """The rows for which a SQL WHERE expression is TRUE.
 
     None is every row, and a compiled filter is returned as it is. `now` is the value of `now()`
     in microseconds since 1970; without it, the clock is read. Without `reads_times`, text compares
-    with text as text even where both spell times, as it does in other engines.
+    with text as text even where both spell times, as it does in other engines. Given the list
+    `lacking`, a name that the columns lack is null, and a message about it is added there.
     """
     if where is None:
         return TRUE
@@ -62,7 +64,7 @@ def compile_filter(
         raise QueryError("the filter is empty; to mean every row, write TRUE")
     try:
         node = Parser(tokens, params or {}, columns, now).parse()
-        return _Binder(columns, reads_times).rows(node, True)
+        return _Binder(columns, reads_times, lacking).rows(node, True)
     except MisplacedError as error:
         raise point_at(where, error) from None
 
@@ -84,8 +86,10 @@ def _is_known(node: Node) -> TypeGuard[Value]:
 class _Binder(Scope):
     __slots__ = ("in_null_test",)
 
-    def __init__(self, columns: Mapping[str, pa.DataType], reads_times: bool) -> None:
-        super().__init__(columns, reads_times)
+    def __init__(
+        self, columns: Mapping[str, pa.DataType], reads_times: bool, lacking: list[str] | None
+    ) -> None:
+        super().__init__(columns, reads_times, lacking)
         self.in_null_test = False
 
     def rows(self, node: Node, want: bool) -> Filter:
@@ -207,7 +211,7 @@ class _Binder(Scope):
         if isinstance(node, Value):
             return TRUE if node.value is None else FALSE
         if isinstance(node, Name):
-            return IsNull(self.path(node))
+            return TRUE if (path := self.path(node)) is NOWHERE else IsNull(path)
         # The condition is bound twice, so nesting these would double the work at every level.
         if self.in_null_test:
             refuse(node, "a condition under IS NULL cannot hold another condition under IS NULL")

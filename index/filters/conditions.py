@@ -60,6 +60,11 @@ class Condition(Struct, frozen=True, cache_hash=True):
         return False
 
     @property
+    def reads_objects(self) -> bool:
+        """Whether each object that the path reaches, at any depth, is a value too, as JSON text."""
+        return False
+
+    @property
     def reads_quoted(self) -> bool:
         """Whether the elements of a list that a string holds as JSON are among the values."""
         return False

@@ -18,6 +18,7 @@ from index.values.readings import as_numbers, as_times
 from index.values.times import read_times
 
 COMPARABLE = "?"  # In place of an operator: the comparison is known, whichever way it comes out.
+EQUAL_IN_ANY_CASE = "~"  # As `=`, but letter case does not count in text.
 COMPARE: dict[str, Callable[[Any, Any], Any]] = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -42,6 +43,9 @@ def compare_pairs(operator: str, left: pa.Array, right: pa.Array) -> Mask:
     if one is None or other is None:
         return np.zeros(len(left), np.bool_)
     families = {FAMILIES[one.kind], FAMILIES[other.kind]}
+    if operator == EQUAL_IN_ANY_CASE:
+        both = map(pc.utf8_lower, (left, right)) if families == {"text"} else (left, right)
+        return compare_pairs("=", *both)
     if families == {"text"}:
         times = read_times(left), read_times(right)
         timed, as_texts = valid(times[0]) & valid(times[1]), _present(operator, left, right)

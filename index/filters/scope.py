@@ -17,14 +17,19 @@ from index.values.sets import Edge
 
 QUOTE_TEXT = "text goes in single quotes"
 
+NOWHERE = Path("\ud801", (), "", pa.null())
+"""Stands for a name that the table lacks. No compiled filter has a condition on it."""
+
 
 class Scope:
     """The columns that a filter can name."""
 
-    __slots__ = ("columns", "reads_times")
+    __slots__ = ("columns", "lacking", "reads_times")
 
-    def __init__(self, columns: Mapping[str, pa.DataType], reads_times: bool) -> None:
-        self.columns = columns
+    def __init__(
+        self, columns: Mapping[str, pa.DataType], reads_times: bool, lacking: list[str] | None
+    ) -> None:
+        self.columns, self.lacking = columns, lacking
         self.reads_times = reads_times  # Whether text that spells a time compares as one.
 
     def path(self, node: Node, hint: str = "") -> Path:
@@ -42,6 +47,9 @@ class Scope:
                 hint = hint or QUOTE_TEXT
             is_unknown = isinstance(error, UnknownNameError) and not part
             message = f"{error} ({hint})" if hint and is_unknown else str(error)
+            if self.lacking is not None and isinstance(error, UnknownNameError):
+                self.lacking.append(f"{printable('.'.join(node.parts))} is null: {message}")
+                return NOWHERE
             raise MisplacedError(message, node.at + 2 * part) from None
 
     def scalar(self, node: Node, hint: str = "") -> tuple[Path, Domain | None]:

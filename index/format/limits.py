@@ -23,6 +23,8 @@ class TableLimits(Limits):
     named_keys: int = 1024  # In a slab, the most keys of one object that get paths of their own.
     named_paths: int = 8192  # The same for all the objects of a column together.
     sort_bytes: int = 128 * _MIB  # An ordered scan spills to temporary files beyond this.
+    batch_rows: int = 10_000  # A consumer's batch is within both of these.
+    batch_bytes: int = 8 * _MIB
 
     most_groups: int = 1_000_000
     most_bins: int = 100_000

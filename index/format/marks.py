@@ -1,4 +1,6 @@
-"""The marks of deletion: a bitmap for each bucket, under a key that starts with its segment."""
+"""Marks on ids, such as of deletion: a bitmap for each bucket, stored in order of segment."""
+
+from collections.abc import Mapping
 
 from pyroaring import BitMap
 
@@ -18,11 +20,20 @@ _BITMAP_BYTES = 1000  # What a bucket's bitmap may take in memory, beyond its st
 
 def mark_parts(destination: Destination, ids: Buckets, remove: bool = False) -> list[Part]:
     """Store the marks that say of some rows that they are deleted, or that they are not."""
-    rows = sorted_pairs(
-        {_range(DELETED, range(n, n + 1))[0]: posting.encode(own.copy()) for n, own in ids.items()}
-    )
-    writer = PartWriter(destination, POSTINGS)
-    writer.add(Columns.of(rows.keys, posting.removing(rows.vals)) if remove and ids else rows)
+    return posting_parts(destination, {DELETED: ids}, remove)
+
+
+def posting_parts(
+    destination: Destination, members: Mapping[BitmapKey, Buckets], remove: bool = False
+) -> list[Part]:
+    """Store the adding of ids to some keys' bitmaps, or their removal."""
+    pairs = {
+        _range(key, range(bucket, bucket + 1))[0]: posting.encode(own.copy())
+        for key, ids in members.items()
+        for bucket, own in ids.items()
+    }
+    rows, writer = sorted_pairs(pairs), PartWriter(destination, POSTINGS)
+    writer.add(Columns.of(rows.keys, posting.removing(rows.vals)) if remove and pairs else rows)
     return writer.finish()
 
 

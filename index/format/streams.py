@@ -19,6 +19,7 @@ _MOST_LISTED = 20
 
 Role = Literal[
     "manifest", "summaries", "slabs", "fresh", "postings", "receipts", "files", "history",
+    "origins", "consumers", "given",
     "catalog", "rows", "zones", "lanes",  # Only the older formats wrote to these.
 ]  # fmt: skip
 
@@ -41,6 +42,9 @@ CODECS: dict[Role, BulkCodec] = {
     "receipts": LATEST,
     "files": LATEST,
     "history": LATEST,
+    "origins": LATEST,
+    "consumers": LATEST,
+    "given": POSTINGS,
 }
 
 

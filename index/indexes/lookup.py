@@ -47,7 +47,9 @@ def look_up(
     for lane in keyed:
         sure = either(sure, both(among, lane.rows))
     for lane in lanes:
-        if condition.reads_whole and lane.type in (OBJECT, LIST):
+        if (condition.reads_whole and lane.type in (OBJECT, LIST)) or (
+            condition.reads_objects and lane.type == OBJECT
+        ):
             maybe = either(maybe, both(among, lane.rows))
         elif condition.reads(lane.type) and (left := less(among, sure)):
             own = _in_lane(index, lane, condition, left, scan, served)

@@ -112,12 +112,12 @@ def follow(
             return _as_seen(
                 present, meta, lambda seen: _change(seen, matcher_for(seen), added, as_json)
             )
-        return _change(before, _later_matcher(present, before, matcher_for), added, as_json)
+        return _change(before, later_matcher(present, before, matcher_for), added, as_json)
 
     return present.handle.tail(start, timeout, change_of)
 
 
-def _later_matcher(start: TableVersion, later: TableVersion, matcher_for: MatcherFor) -> Matcher:
+def later_matcher(start: TableVersion, later: TableVersion, matcher_for: MatcherFor) -> Matcher:
     """Put a filter to a later version. A column that has been renamed is still found."""
     try:
         return matcher_for(later)

@@ -10,6 +10,7 @@ from pyroaring import BitMap
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.bitmap.source import raise_cause
 from index.filters import TRUE, And, Condition, Filter, Or, Path, conditions_of
+from index.format import ranges
 from index.format.ids import NO_ROWS, Buckets, add_ids, either, ids_of, inside, touched
 from index.format.lazy import lazy
 from index.format.manifest import ID_COLUMN
@@ -86,7 +87,7 @@ class Matcher:
     def slabs(self, members: range | None = None) -> list[Slab]:
         """Return the slabs that reach into some ids, less those that their summaries rule out."""
         where = self.plan.where
-        found = self.version.slabs_in(members) if self.plan.query else []
+        found = self.version.slabs_in(members) if self.plan.query is not None else []
         return found if where is TRUE else [s for s in found if self._may_match(s, where)]
 
     def count(self) -> int:
@@ -133,6 +134,15 @@ class Matcher:
         """Yield the candidates in just some slabs, which come in order."""
         for window in self._windows(slabs, _ASCENDING, lazily=False):
             yield from self._found(window, _members_of(window), _ASCENDING, False)
+
+    def candidates_among(self, ids: Ranges, lazily: bool = False) -> Iterator[Candidates]:
+        """Yield the candidates in the slabs that have some ids, which may have others too."""
+        reached = self.slabs(range(ids[0][0], ids[-1][1])) if ids else []
+        slabs = [slab for slab in reached if ranges.common(slab.spans, ids)]
+        for window in self._windows(slabs, _ASCENDING, lazily):
+            members = _members_of(window)
+            own = range(max(members.start, ids[0][0]), min(members.stop, ids[-1][1]))
+            yield from self._found(window, own, _ASCENDING, not lazily)
 
     def _may_match(self, slab: Slab, node: Filter) -> bool:
         if isinstance(node, And | Or):

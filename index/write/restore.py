@@ -13,7 +13,7 @@ from index.write.builder import Staged
 from index.write.commit import Apply, Edit, Outcome, commit
 from persist import BlobMeta, NotFoundError
 
-_RESTORED: tuple[Role, ...] = ("slabs", "rows", "postings", "receipts", "files")
+_RESTORED: tuple[Role, ...] = ("slabs", "rows", "postings", "receipts", "files", "origins")
 
 
 def restore(version: TableVersion, target: BlobMeta) -> Outcome:

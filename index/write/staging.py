@@ -15,7 +15,9 @@ from msgspec.structs import replace
 from index.columns.shapes import shape_of_column
 from index.errors import InputError
 from index.format import ranges
+from index.format.ids import from_ranges, ids_of
 from index.format.manifest import Manifest
+from index.format.origins import NO_COPIES, Copies
 from index.format.rows import fresh_fragment
 from index.format.version import NOT_CREATED, TableVersion
 from index.values import LOOSE
@@ -45,10 +47,25 @@ class NewRows:
     fresh_count: int = 0
     keys: LoadKeys | None = None
     withdrawn: Ints = field(default_factory=NO_IDS.copy)  # Staged rows that are no longer wanted.
+    # Those that are changed copies of stored rows, by place: first the staged rows, then the fresh.
+    copies: Copies = NO_COPIES
 
     @property
     def count(self) -> int:
         return self.fresh_count + ranges.size(self.staged.ids)
+
+    def staged_copies(self) -> Copies:
+        """Return the copies among the staged rows, by id."""
+        places, origins = self.copies
+        if not (count := places.searchsorted(ranges.size(self.staged.ids))):
+            return NO_COPIES
+        return Copies(ids_of(from_ranges(self.staged.ids))[places[:count]], origins[:count])
+
+    def fresh_copies(self, first_id: int) -> Copies:
+        """Return the copies among the fresh rows, by id."""
+        (places, origins), staged = self.copies, ranges.size(self.staged.ids)
+        count = places.searchsorted(staged)
+        return Copies(places[count:] - staged + first_id, origins[count:])
 
 
 def stage_rows(

@@ -12,6 +12,7 @@ from index.errors import InputError, QueryError
 from index.filters.moments import read_timestamp
 from index.format.ids import Buckets, add_ids, count_of, from_ranges, ids_in, ids_of, without
 from index.format.manifest import Field, Manifest
+from index.format.origins import Copies, origins_of
 from index.format.version import TableVersion
 from index.query.matcher import MatcherFor
 from index.values import LOOSE, as_retyped, convert, is_text, recast, type_for
@@ -85,6 +86,7 @@ class _Copies:
         self._start, self._draft, self._constants = start, draft, constants
         self._staged = Staged()
         self._copied: list[tuple[Buckets, Buckets]] = []  # Originals, and their staged copies.
+        self._origins = NO_IDS  # Those of the staged copies.
         self._held: list[tuple[Ints, pa.RecordBatch]] = []  # Small sets, with the originals' ids.
 
     def rows_for(self, version: TableVersion, matched: Buckets, committing: bool) -> NewRows:
@@ -101,8 +103,10 @@ class _Copies:
             rows = NewRows(self._start.manifest, self._draft.manifest)
         types = rows.types | self._staged.types
         shapes = joined_shapes(rows.shapes, self._staged.shapes)
+        origins = np.concatenate([self._origins, rows.copies.origins])
         return replace(
             rows,
+            copies=Copies(np.arange(len(origins)), origins),
             types=types,
             shapes=shapes,
             staged=self._staged,
@@ -136,14 +140,18 @@ class _Copies:
         if not committing:  # The version that a commit meets may never land.
             self._held = held
         unplaced, *more = cut((batch for _, batch in held), self._draft, 0, version.limits)
-        return None if more else as_fresh(self._start, self._draft, unplaced)
+        if more or (rows := as_fresh(self._start, self._draft, unplaced)) is None:
+            return None
+        origins = origins_of(version, np.concatenate([own for own, _ in held]))
+        return replace(rows, copies=Copies(np.arange(len(origins)), origins))
 
     def _stage(self, version: TableVersion, ids: Buckets) -> None:
+        origins = origins_of(version, ids_of(ids))
         batches = (batch for _, batch in self._read(version, ids, keep=False))
         staged = as_parts(version, cut(batches, self._draft, version.tally.next_id, version.limits))
         self._staged.extend(staged)
         self._copied.append((ids, from_ranges(staged.ids)))
-        self._held = []
+        self._origins, self._held = np.concatenate([self._origins, origins]), []
 
     def _read(
         self, version: TableVersion, ids: Buckets, keep: bool
