@@ -69,9 +69,10 @@ class LineFormat(Format):
             yield Records(content.name, rows, numbers.__getitem__, len(block or b""))
 
     def last_record(self, sample: Sample, tail: str) -> int:
-        if not (self.joins or self.parts):
-            return super().last_record(sample, tail)
         lines = tail.removesuffix("\n").split("\n")
+        # A line that is only half written cannot yet tell whose part it is.
+        if not self.joins and not (self.parts and self.parser(sample)(lines[-1].rstrip("\r"))):
+            return super().last_record(sample, tail)
 
         def starts(first: int) -> list[int]:
             events = _Events(self, sample, None, first)

@@ -62,5 +62,10 @@ def test_a_record_that_lies_among_others_is_not_read_again():
     assert last_record(data, 0) == len(data)
 
 
+def test_half_a_line_after_the_parts_of_a_message_stands_alone():
+    before = f"{STAMP} stdout P a\n".encode()
+    assert last_record(before + b"2025-03", 0) == len(before)
+
+
 def test_a_header_is_no_row_wherever_the_reading_starts():
     assert [row for _, row in rows(b"Sales\n\nn,q\n1,a\n", 7, 3)] == [{"n": "1", "q": "a"}]
