@@ -63,19 +63,29 @@ def records(version: TableVersion, reverse: bool = False) -> Iterator[tuple[byte
             yield key, int.from_bytes(key[1:9]), msgspec.msgpack.decode(values[-1], type=Record)
 
 
+def file_lists(version: TableVersion) -> list[bytes]:
+    """Return the keys of the lists of files."""
+    found = version.reader("history").values(FILE_LISTS, FILE_LISTS + b"\xff")
+    return [key for key, values in found if values[-1]]
+
+
 def read_history(version: TableVersion, limit: int | None) -> list[Commit]:
     """Return the newest commits that `gc` has not passed."""
     return list(islice(_commits(version), limit))
 
 
 def _commits(version: TableVersion) -> Iterator[Commit]:
-    floor, reader = version.handle.last_seen().floor, version.reader("history")
-    floor = min(floor, version.meta.seqno)
+    floor, older = min(version.handle.last_seen().floor, version.meta.seqno), version
     for _, seqno, record in records(version, reverse=True):
         if seqno < floor:
             return
-        lists = reader.values(record.files, record.files + b"\0") if record.files else ()
-        files = [name for _, values in lists for name in _names(values[-1])]
+        if (files := _files(older, record)) is None:
+            # `compact` has removed the list. The commit's own version has it, and the earlier ones.
+            try:
+                older = version.at(version.handle.at(seqno).current())
+                files = _files(older, record) or []
+            except ExpiredError:
+                return
         time = time_of(record.stamp)
         yield Commit(seqno, time, record.action, record.added, record.deleted, files, record.detail)
     if (old := version.manifest.format1) is not None:
@@ -90,8 +100,14 @@ def encode_names(names: list[str]) -> bytes:
     return msgspec.msgpack.encode([name.encode(errors="surrogateescape") for name in names])
 
 
-def _names(data: memoryview) -> list[str]:
-    return [name.decode(errors="surrogateescape") for name in msgspec.msgpack.decode(data)]
+def _files(version: TableVersion, record: Record) -> list[str] | None:
+    if not record.files:
+        return []
+    for _, values in version.reader("history").values(record.files, record.files + b"\0"):
+        if values[-1]:
+            names = msgspec.msgpack.decode(values[-1])
+            return [name.decode(errors="surrogateescape") for name in names]
+    return None
 
 
 def time_of(stamp: int) -> datetime:

@@ -19,7 +19,7 @@ from index.input.notes import each_note_once, note
 from index.input.options import InputLimits, after_rename
 from index.input.origins.listing import FileRef, InputFile
 from index.input.pieces import Piece, read_pieces
-from index.input.source import Source, prepare, preview
+from index.input.source import Source, prepare
 
 __all__ = [
     "FileRef",
@@ -35,6 +35,5 @@ __all__ = [
     "is_piped",
     "note",
     "prepare",
-    "preview",
     "read_pieces",
 ]

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from index.errors import InputError
@@ -20,7 +21,7 @@ from index.input.shares import Cutter
 from persist import NotFoundError, StorageError
 
 _LARGE_AT_ONCE = 4
-_WITNESS_BYTES = 4096
+_OPENING_BYTES = 4096
 
 # The lengths at which to hash a file's start, by its first line's hash. Those of b"" are for all.
 Marks = Mapping[bytes, Collection[int]]
@@ -30,14 +31,13 @@ Marks = Mapping[bytes, Collection[int]]
 class Fingerprint:
     """What one file holds. Lengths count plain bytes, and the members of an archive end to end."""
 
-    entry: InputFile  # Its span stops at `length`.
+    entry: InputFile  # It reads just the first `length` bytes, and only of this very file.
     size: int
     length: int  # Less than `size` if the last line is still being written.
     opening: bytes  # A hash of the first line, or empty if that has not ended.
     kind: Kind  # Only a feed works this out.
     digests: dict[int, bytes]  # Of the first so many bytes: at `size`, `length` and the marks.
     packed: bool
-    witness: bytes = field(repr=False)  # A hash of the first few bytes.
 
 
 def fingerprints(
@@ -75,7 +75,7 @@ def is_about_one_file(error: Exception) -> bool:
     return isinstance(error, InputError | NotFoundError)
 
 
-def has_moved(entry: InputFile, found: Fingerprint | None, limits: InputLimits) -> bool:
+def has_moved(entry: InputFile, limits: InputLimits) -> bool:
     """Whether a local name has lost the file that was listed. Growth does not count."""
     if entry.bucket is not None:
         return False  # Each request checks the ETag.
@@ -83,16 +83,17 @@ def has_moved(entry: InputFile, found: Fingerprint | None, limits: InputLimits) 
         status = os.stat(entry.ref.name)
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
+    if local_ref(entry.ref.name, status) == entry.ref:
+        return False
     if status.st_ino != entry.inode or status.st_size < entry.ref.size:
         return True
-    if found is None or local_ref(entry.ref.name, status) == entry.ref:
-        return False
-    # It may have been truncated, and then have grown past its old size.
-    try:
-        with closing(open_contents([entry._replace(span=Span())], limits, Notes())) as contents:
-            return _witness(next(contents).head[: found.size]) != found.witness
+    try:  # It may have been truncated, and then have grown past its old size.
+        if entry.witness[0]:
+            with closing(open_contents([entry], limits, Notes())) as contents:
+                next(contents)
     except InputError:
         return True
+    return False
 
 
 def _fingerprint(entry: InputFile, settings: Settings, marks: Marks, feed: bool) -> Fingerprint:
@@ -119,8 +120,10 @@ def _fingerprint(entry: InputFile, settings: Settings, marks: Marks, feed: bool)
         if (kind := ending.kind) and not finished:
             waiting = ending.waiting(hasher.tail, size)
     digests, length = hasher.finish(size - waiting), size - waiting
-    entry = entry._replace(span=Span(0, length), cuts=tuple(cutter.cuts))
-    return Fingerprint(entry, size, length, opening, kind, digests, first.is_packed, _witness(head))
+    if count == 1:
+        witness = len(head), zlib.crc32(head)
+        entry = entry._replace(span=Span(0, length), cuts=tuple(cutter.cuts), witness=witness)
+    return Fingerprint(entry, size, length, opening, kind, digests, first.is_packed)
 
 
 def _can_be_shared(content: Content, settings: Settings) -> bool:
@@ -174,9 +177,5 @@ class _Hasher:
 
 
 def _opening(head: bytes) -> bytes:
-    line, ended, _ = head[:_WITNESS_BYTES].partition(b"\n")
-    return _witness(line) if ended or len(line) == _WITNESS_BYTES else b""
-
-
-def _witness(head: bytes) -> bytes:
-    return hashlib.sha256(head[:_WITNESS_BYTES]).digest()[:8]
+    line, ended, _ = head[:_OPENING_BYTES].partition(b"\n")
+    return hashlib.sha256(line).digest()[:8] if ended or len(line) == _OPENING_BYTES else b""

@@ -127,7 +127,7 @@ class Ending:
         # The file's head stands in for all that comes before the record.
         before, document = self._content.head[: end - len(record)], self._content.document
         span = Span(len(before), None, 1 + before.count(b"\n"))
-        alone = [Document(document.entry._replace(data=before + record, span=span))]
+        alone = [Document(document.entry._replace(data=before + record, span=span, witness=(0, 0)))]
 
         def has_rows(skip_bad_rows: bool) -> bool:
             settings = copy(self._settings)

@@ -14,7 +14,7 @@ import msgspec
 import pyarrow as pa
 
 from index.errors import InputError
-from index.input.columns import ByName, check_width
+from index.input.columns import check_width
 from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
 from index.input.notes import Notes, note
@@ -24,7 +24,6 @@ from index.input.origins.listing import InputFile, Listing
 from index.input.origins.names import named_format
 from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
-from index.values import NeedsText, as_retyped, convert, type_for
 
 _SURVEY_SHARE = 0.3  # Of the progress over files.
 
@@ -213,43 +212,3 @@ def _is_place(data: object) -> bool:
         return True
     # A row may well have a field named "read".
     return not is_tabular(data) and callable(getattr(data, "read", None))
-
-
-def preview(data: object, remembered: Mapping[str, Any], known: Known, rows: int = 5) -> pa.Table:
-    """The first rows of a load, with the types that its columns would have after the whole of it.
-
-    `data` may be a `Source`. It is read to its end, and its notes are written.
-    """
-    source = data if isinstance(data, Source) else prepare(data, remembered)
-    table, types = ByName(known), dict[str, pa.DataType]()
-    first: list[dict[str, pa.Array]] = []
-    for batch in source.batches(known):
-        names = [table.spelling(name) or name for name in batch.schema.names]
-        columns = dict(zip(names, batch.columns, strict=True))
-        for name, values in columns.items():
-            try:
-                if former := source.former_types.get(name):
-                    values = columns[name] = as_retyped(values, known[name], former)
-                types[name] = type_for(types.get(name, known.get(name)), values)
-                convert(values, types[name])
-            except InputError as error:
-                named = type(error)(f"column {name!r}: {error}")
-                if isinstance(named, NeedsText):
-                    named.column = name
-                raise named from None
-        if rows > 0 and len(batch):
-            first.append({name: values[:rows] for name, values in columns.items()})
-            rows -= len(batch)
-    lengths = [len(next(iter(columns.values()))) for columns in first]
-    return pa.table(
-        {
-            name: pa.chunked_array(
-                [
-                    convert(c.get(name, pa.nulls(n)), kind)
-                    for c, n in zip(first, lengths, strict=True)
-                ],
-                kind,
-            )
-            for name, kind in types.items()
-        }
-    )

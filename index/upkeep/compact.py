@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from index.format import ranges
-from index.format.history import records
+from index.format.history import file_lists, records
 from index.format.marks import mark_parts
 from index.format.slabs import Slab
 from index.format.streams import CODECS, Streams, parts_of_pairs, tables_in
@@ -23,6 +23,7 @@ from index.upkeep.merging import mergeable
 from index.upkeep.rebuild import Rebuilt, rebuilt, replacing
 from index.upkeep.report import CompactReport
 from index.write.commit import Apply, Edit, commit
+from index.write.feeds.records import prepare_conversion
 from index.write.parallel import as_executor
 from persist import ExpiredError, NotFoundError, PersistError, Store
 from persist.bulk import Handle, StaleError, Ticket
@@ -78,7 +79,8 @@ def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) 
         results = executor.map(_run, [_Job(ticket, version.streams, group) for group in groups])
         for group, result in zip(groups, results, strict=True):
             version = _replaced(version, [group], result, counts)
-    commit(commit(version, _prepare_leaving_older_format).version, _prepare_forgetting)
+    for prepare in (_prepare_leaving_older_format, prepare_conversion, _prepare_forgetting):
+        version = commit(version, prepare).version
 
 
 def _is_due(version: TableVersion, slab: Slab) -> bool:
@@ -173,9 +175,13 @@ def _has_left(version: TableVersion) -> bool:
 
 
 def _prepare_forgetting(version: TableVersion) -> Apply | None:
-    """Remove the history that lies below the floor, with its lists of files."""
+    """Remove the history that lies below the floor, and every list of files.
+
+    A file's name may hold the values of deleted rows. Older versions keep the lists for `history`,
+    until `gc` passes them.
+    """
     expired = takewhile(lambda each: each[1] < version.meta.floor, records(version))
-    if not (keys := [own for key, _, record in expired for own in (key, record.files) if own]):
+    if not (keys := [*(key for key, _, _ in expired), *file_lists(version)]):
         return None
     _log.info("removing the old history of %r", version.name)
     parts = parts_of_pairs(version.handle.stage(version.meta.seqno), dict.fromkeys(keys, b""))

@@ -18,7 +18,7 @@ from index.upkeep import due as upkeep
 from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
-from index.write.commit import Outcome, Prepare, commit
+from index.write.commit import Outcome, commit
 from index.write.feeds.landing import FilesFailedError, land_files
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.records import FilesTakenError
@@ -26,6 +26,7 @@ from index.write.feeds.selection import Selector
 from index.write.joined import join_rows
 from index.write.names import note_returning_columns
 from index.write.receipts import receipt_of, receipt_version
+from index.write.replacement import check_replacement
 from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
 from index.write.schema_merge import ColumnsChangedError
@@ -175,14 +176,16 @@ def _commit(
     loaded: Loaded | None = None,
 ) -> Outcome:
     check_repeats(rows, request.on_conflict)
+    if request.replaces is not None:
+        check_replacement(version, rows, request.replaces)
     change_of = partial(_change, version, request, source, guessed, loaded)
     if request.tx is None:
-        change, prepare = change_of(rows)
-        outcome = commit(version.at(version.handle.last_seen()), prepare)
+        change = change_of(rows)
+        outcome = commit(version.at(version.handle.last_seen()), change.prepare)
         outcome = outcome._replace(seqno=change.replay or outcome.seqno)
     else:
         again = partial(_again, request)
-        join_rows(request.tx, version, rows, lambda own: change_of(own)[1], again)
+        join_rows(request.tx, version, rows, lambda own: change_of(own).prepare, again)
         outcome = Outcome(version, version.meta.seqno, None)
     if (outcome.edit or request.tx) and rows.draft is not rows.base:
         note_returning_columns(rows.base, rows.draft.by_name)
@@ -196,25 +199,21 @@ def _change(
     guessed: bool,
     loaded: Loaded | None,
     rows: NewRows,
-) -> tuple[RowChange, Prepare]:
-    replaces = request.replaces
-    if replaces is not None and version.streams.id == NOT_CREATED:
-        # A new table has no rows to replace, but a filter that the next load would refuse is bad.
-        replaces(version.under(rows.draft))
-        replaces = None
-    change = RowChange(
+) -> RowChange:
+    deletes = None if version.streams.id == NOT_CREATED else request.replaces
+    if loaded and loaded.grown_rows:
+        deletes, rows = loaded.grown_rows, replace(rows, copies=loaded.copies)
+    return RowChange(
         _action(version, request),
         rows,
         request.on_conflict,
-        replaces or (loaded.grown_rows if loaded else None),
+        deletes,
         receipt_of(request.idempotency_key),
         loaded,
         source.options,
         request.detail,
         guard=partial(_check_unaltered, version) if guessed else None,
     )
-    prepare = partial(loaded.with_row_ids, change.prepare, rows) if loaded else change.prepare
-    return change, prepare
 
 
 def _again(request: Load, version: TableVersion, rows: NewRows) -> NewRows:

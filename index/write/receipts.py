@@ -4,7 +4,6 @@ import hashlib
 
 from index.errors import InputError
 from index.format.version import TableVersion
-from index.write.feeds.loaded import Loaded as Loaded
 
 
 def receipt_of(key: object) -> bytes | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 from msgspec.structs import replace
 
-from index.errors import InputError, QueryError
+from index.errors import QueryError
 from index.format.history import Commit, read_history, time_of
 from index.format.streams import Streams, tables_in
 from index.format.version import TableVersion
@@ -73,27 +73,9 @@ def load_and_report(
 
 
 def preview_load(version: TableVersion, data: object, rows: int) -> pa.Table:
-    from index import input as inputs
-    from index.values import NeedsText
-    from index.write.feeds.selection import Selector
-    from index.write.load import source_for
-    from index.write.names import note_returning_columns
-    from index.write.schema import Draft
+    from index.write.preview import preview
 
-    rows = whole_number("rows", rows, 0, None, QueryError)
-    source = source_for(version, data)
-    if source.new_only:
-        selector = Selector(version, source, replacing=False)
-        source = source.only(selector.select().entries)
-        if selector.files.failures:
-            raise InputError("\n".join(selector.files.failures))
-    try:
-        first = inputs.preview(source, {}, version.manifest.types, rows)
-    except NeedsText as error:
-        draft = Draft(version.name, version.manifest, version.tally, not version.manifest.fields)
-        raise draft.explained(error, error.column or "") from None
-    note_returning_columns(version.manifest, first.column_names)
-    return first
+    return preview(version, data, whole_number("rows", rows, 0, None, QueryError))
 
 
 def read_log(handle: Handle, limit: int | None) -> list[LogEntry]:

@@ -7,6 +7,7 @@ would let a busy writer keep a large change from ever landing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +19,17 @@ from index.format.history import Record
 from index.format.ids import Buckets, add_ids, count_of, spans_of, without
 from index.format.manifest import Manifest, Tally
 from index.format.marks import mark_parts
+from index.format.origins import origin_parts
 from index.format.ranges import Ranges
 from index.format.rows import fragment_key
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
 from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit
+from index.write.feeds.loaded import Loaded
 from index.write.keys import NO_IDS, shown
 from index.write.overlap import OverlapFinder
-from index.write.receipts import Loaded, receipt_version
+from index.write.receipts import receipt_version
 from index.write.schema_merge import with_draft, with_shapes
 from index.write.staging import NewRows, OnConflict
 from index.write.type_checks import TypeChecks
@@ -51,6 +54,16 @@ class _Checked(NamedTuple):
 
     def to_mark(self) -> Buckets:
         return add_ids(dict(self.doomed), self.unwanted_staged)
+
+    def staged_ids(self, places: Ints) -> Ints:
+        """Return the ids of the rows at some places in the load, with -1 for an unwanted one."""
+        starts, stops = np.array(self.rows.staged.ids, np.int64).reshape(-1, 2).T
+        ends = np.cumsum(stops - starts)
+        ids = places + (stops - ends)[ends.searchsorted(places, "right")]
+        return np.where(np.isin(ids, self.unwanted_staged), -1, ids)
+
+    def fresh_ids(self, first: int, places: Ints) -> Ints:
+        return np.where(np.isin(places, self.unwanted_fresh), -1, places + first)
 
 
 @dataclass(slots=True)
@@ -85,6 +98,9 @@ class RowChange:
         stage, prepared = version.handle.stage(version.meta.seqno), checked.to_mark()
         marked = mark_parts(stage, prepared)
         files = self.loaded.parts(stage) if self.loaded else {}
+        files["origins"] = origin_parts(stage, checked.rows.staged_copies())
+        if self.loaded and self.rows.staged.slabs:
+            files["files"] += self.loaded.parts_with_rows(stage, checked.staged_ids)
 
         def apply_to(met: TableVersion) -> Edit | None:
             if met.tally is version.tally:
@@ -130,7 +146,7 @@ class RowChange:
         rows, manifest, tally = checked.rows, checked.manifest, met.tally
         unwanted = len(checked.unwanted_staged) + len(checked.unwanted_fresh)
         added, deleted = rows.count - unwanted, count_of(checked.doomed)
-        recorded = self.receipt or (self.loaded and self.loaded.new_only)
+        recorded = self.receipt or (self.loaded and self.loaded.must_be_recorded)
         creates = met.streams.id == NOT_CREATED
         if not (added or deleted or recorded or creates) and manifest == met.manifest:
             return None
@@ -141,6 +157,10 @@ class RowChange:
         if rows.fresh is not None:
             first, inline = tally.next_id, met.handle.inline
             parts["fresh"] = parts_of_pairs(inline, {fragment_key(first): rows.fresh})
+            parts["origins"] = [*parts["origins"], *origin_parts(inline, rows.fresh_copies(first))]
+            if self.loaded:
+                own = self.loaded.parts_with_rows(inline, partial(checked.fresh_ids, first))
+                parts["files"] = [*parts["files"], *own]
             losers = add_ids({}, checked.unwanted_fresh + first)
             parts["postings"] = [*parts["postings"], *mark_parts(inline, losers)]
             fresh = ranges.union(tally.fresh, ranges.of(first, first + rows.fresh_count))

@@ -75,6 +75,9 @@ class Content:
                 rest = head.lstrip(b"\0")
                 self.hole += len(head) - len(rest)
                 head = rest + bytes(self._plain.read(_HEAD_BYTES - len(rest)))
+        seen, checksum = document.entry.witness
+        if zlib.crc32(head[:seen]) != checksum:
+            raise self._changed()
         self.head: bytes = head[: self._stop]
         self.is_packed = self._plain is not packed or document.member is not None
         self._unread, self._at = self.head, 0
@@ -103,8 +106,13 @@ class Content:
         if len(data) < size and not self._all_in_head:
             with blamed(self.name):
                 data += bytes(self._plain.read(size - len(data)))
+        if len(data) < size and self._stop < sys.maxsize:
+            raise self._changed()
         self._at += len(data)
         return data
+
+    def _changed(self) -> InputError:
+        return InputError(f"{self.name} changed while it was being read. Load it again")
 
     def position(self) -> int:
         """How much of the stored file has been read."""

@@ -50,9 +50,10 @@ class InputFile(NamedTuple):
     data: bytes | None = None  # The bytes, if they are in memory.
     stream: Any = None  # A file object, or the path of a pipe, that has yet to be read.
     span: Span = Span()
-    cuts: tuple[
-        tuple[int, int], ...
-    ] = ()  # Where workers may divide it: offsets, with their lines.
+    # Where workers may divide it: offsets, with their lines.
+    cuts: tuple[tuple[int, int], ...] = ()
+    # How many of its first plain bytes were seen before, and their CRC-32. Reading checks them.
+    witness: tuple[int, int] = (0, 0)
     inode: int = 0
     dated: bool = False  # Its time of change was carried over, as by `gzip`, `mv` or `cp -p`.
 

@@ -71,12 +71,11 @@ class Examined:
             raise error
         self.left_out.add(name)
 
-    def leave_out_moved(self) -> bool:
-        """Say whether a name has lost its file, so that another may have been read in its place."""
-        moved = [name for name in self.files if name not in self.left_out and self._has_moved(name)]
-        for name in moved:
-            self.leave_out(name, NotFoundError())
-        return bool(moved)
+    def leave_out_moved(self) -> None:
+        """Leave out the names that have lost their files, as a log does that is rotated."""
+        for name in [name for name in self.files if name not in self.left_out]:
+            if self._has_moved(name):
+                self.leave_out(name, NotFoundError())
 
     def is_listed(self, record: FileRecord) -> bool:
         name = self._names.get(record.name)
@@ -106,7 +105,8 @@ class Examined:
         return {record.folder: self.entries[name] for name, record in self.listed.items()}
 
     def _has_moved(self, name: str) -> bool:
-        return has_moved(self.entries[name], self.found.get(name), self.settings.limits)
+        entry = self.found[name].entry if name in self.found else self.entries[name]
+        return has_moved(entry, self.settings.limits)
 
     def _file(self, entry: InputFile, found: Fingerprint) -> File:
         name = entry.ref.name

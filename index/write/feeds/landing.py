@@ -37,15 +37,15 @@ def land_files(
         source = selector.source.only(selection.entries)
         try:
             rows = stage(source)
-            if not files.leave_out_moved():
-                loaded = Loaded(version, selection, source.counts)
-                landed = commit_rows(source, rows, loaded, not files.failures)
-                break
+            loaded = Loaded(version, selection, source.counts)
+            landed = commit_rows(source, rows, loaded, not files.failures)
+            break
         except (InputError, NotFoundError, StorageError) as error:
             if not (files.partial and is_about_one_file(error)):
                 raise
             left_out = len(files.left_out)
-            if not files.leave_out_moved():
+            files.leave_out_moved()
+            if len(files.left_out) == left_out:
                 for name, cause in Trials(version, source, selection, unique).failures():
                     files.leave_out(name, cause)
             if len(files.left_out) == left_out:

@@ -2,21 +2,20 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 
 import numpy as np
 from msgspec.structs import replace
 
 from index.format.history import FILE_LISTS, encode_names
-from index.format.ids import add_ids, common, from_ranges, ids_of, spans_of
+from index.format.ids import add_ids, spans_of, without
+from index.format.origins import Copies, origins_of
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import TableVersion
 from index.query.live import Question
-from index.write.commit import Apply, Edit, Prepare
+from index.write.commit import Apply, Edit
 from index.write.feeds.records import FileRecord, FilesTakenError, Records, encode, pairs_of
 from index.write.feeds.selection import Selection
-from index.write.staging import NewRows
-from persist.bulk import Destination, Part
+from persist.bulk import Destination, Ints, Part
 
 
 class Loaded:
@@ -25,30 +24,31 @@ class Loaded:
     def __init__(
         self, version: TableVersion, selection: Selection, counts: Sequence[tuple[str, int]] = ()
     ) -> None:
-        self._selection, self.new_only = selection, selection.seen is not None
+        self._selection = selection
+        self.must_be_recorded = selection.seen is not None  # Even if no row changes.
         self._checked = version.parts("files")  # The stream's parts at the last check.
         names = encode_names([entry.ref.name for entry in selection.entries if entry.is_file])
-        self.key = (
-            FILE_LISTS + version.handle.now().to_bytes(8) + hashlib.sha256(names).digest()[:8]
-        )
-        grown = {"ids": list(selection.grown.values())}
-        self.grown_rows = Question(version.handle, "_id IN :ids", grown) if grown["ids"] else None
+        stamp = version.handle.now().to_bytes(8)
+        self.key = FILE_LISTS + stamp + hashlib.sha256(names).digest()[:8]
         self._list = {self.key: names} if selection.entries else {}
-        stops = accumulate(rows for _, rows in counts)
-        places = [(n, stop - rows, stop - 1) for (n, rows), stop in zip(counts, stops, strict=True)]
-        places = [(name, first, last) for name, first, last in places if first <= last]
-        # Rows are given by their place in the load.
-        self._last = {name: last for name, _, last in places if name in selection.records}
-        firsts = {name: first for name, first, _ in reversed(places)}
-        self.successors = {row: firsts.get(name) for name, row in selection.grown.items()}
+        # The places in the load of each file's first and last row.
+        firsts, self._last, place = dict[str, int](), dict[str, int](), 0
+        for name, rows in counts:
+            if rows and name in selection.records:
+                firsts.setdefault(name, place)
+                self._last[name] = place + rows - 1
+            place += rows
+        # The stored last records that have grown, which the load replaces as `update` would.
+        ids = list(selection.grown.values())
+        self._grown = add_ids({}, np.array(ids, np.int64))
+        self.grown_rows = Question(version.handle, "_id IN :ids", {"ids": ids}) if ids else None
+        pairs = [(place, selection.grown[n]) for n, place in firsts.items() if n in selection.grown]
+        places, originals = np.array(pairs, np.int64).reshape(-1, 2).T
+        self.copies = Copies(places, origins_of(version, originals))
 
     def check_untaken(self, version: TableVersion) -> None:
-        seen, grown = self._selection.seen, self._selection.grown.values()
-        if (
-            grown
-            and common(rows := add_ids({}, np.array([*grown])), version.live(spans_of(rows)))
-            != rows
-        ):
+        seen = self._selection.seen
+        if self._grown and without(self._grown, version.live(spans_of(self._grown))):
             raise FilesTakenError("a last record that has grown was deleted")
         if seen is None or (parts := version.parts("files")) == self._checked:
             return
@@ -84,28 +84,15 @@ class Loaded:
 
         return apply_to
 
-    def with_row_ids(self, prepare: Prepare, rows: NewRows, version: TableVersion) -> Apply | None:
-        if (inner := prepare(version)) is None:
-            return None
-        ids = ids_of(from_ranges(rows.staged.ids))
-        stage = version.handle.stage(version.meta.seqno)
-        staged = self.parts_with_rows(stage, lambda at: int(ids[at])) if len(ids) else []
-
-        def apply_to(met: TableVersion) -> Edit | None:
-            if edit := inner(met):
-                first, inline = met.tally.next_id, met.handle.inline
-                own = staged or self.parts_with_rows(inline, lambda at: first + at)
-                edit.parts["files"] = [*edit.parts["files"], *own]
-            return edit
-
-        return apply_to
-
     def parts_with_rows(
-        self, destination: Destination, id_of: Callable[[int], int | None]
+        self, destination: Destination, ids_at: Callable[[Ints], Ints]
     ) -> list[Part]:
-        """Store the records of the files that gave rows. `id_of` gives None for a row left out."""
-        records = self._selection.records
-        own = (replace(records[name], row=id_of(last)) for name, last in self._last.items())
+        """Store the records of the files that gave rows. `ids_at` gives -1 for a row left out."""
+        ids = ids_at(np.array([*self._last.values()], np.int64)).tolist()
+        own = (
+            replace(self._selection.records[name], row=row if row >= 0 else None)
+            for name, row in zip(self._last, ids, strict=True)
+        )
         return parts_of_pairs(destination, pairs_of(own))
 
 

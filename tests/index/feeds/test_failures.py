@@ -167,3 +167,15 @@ def test_a_preview_names_a_file_that_would_fail(folder):
     folder.write("a.csv", "n\n2\n")
     with pytest.raises(InputError, match="rewritten"):
         folder.db.preview("t", Files(folder.root, new_only=True))
+
+
+@pytest.mark.parametrize("size", [2, 3000])
+@pytest.mark.parametrize("stray", [{"day": 1}, {"other": 1}])
+def test_rows_that_the_filter_does_not_match_are_refused(db, size, stray):
+    rows = [{"day": 2}] * size + [stray]
+    with pytest.raises(InputError, match=r"1 row.* not match"):
+        db.load("t", rows, replace_where="day = 2")
+    t = db.create_table("t", [{"day": 1}, {"day": 2}])
+    with pytest.raises(InputError, match=r"1 row.* not match"):
+        t.append(rows, replace_where="day = 2")
+    assert t.count() == 2

@@ -167,3 +167,11 @@ def test_a_restore_takes_back_how_far_a_file_was_loaded(folder):
     folder.table.restore(version)
     folder.load()
     assert folder.column() == [2, 10]
+
+
+def test_a_half_written_key_that_was_ignored_is_loaded_once_it_is_whole(folder):
+    folder.write("a.csv", "n\n1\n1")
+    folder.load(key="n", on_conflict="ignore")
+    folder.append("a.csv", "3\n")
+    folder.load(on_conflict="ignore")
+    assert folder.column() == [1, 13]

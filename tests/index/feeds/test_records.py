@@ -11,7 +11,8 @@ from index.format.streams import parts_of_pairs
 from index.write.commit import Edit, commit_edit
 from index.write.feeds.records import FileRecord, name_hash, pairs_of
 from tests.index.feeds.places import lines
-from tests.index.table.driving import BATCHES
+from tests.index.table.driving import BATCHES, NOW
+from tools.simulation.traces import traces
 
 
 def store_pairs(table, pairs):
@@ -117,3 +118,15 @@ def test_a_file_of_release_2_that_was_rewritten_is_not_taken_for_a_longer_one(fo
         folder.load()
     folder.load(replace_where="TRUE")
     assert (folder.load().outcome, folder.column()) == ("unchanged", [2, 3])
+
+
+@pytest.mark.parametrize("release", [2, 3])
+def test_one_round_erases_a_name_and_the_file_still_counts_as_loaded(folder, blob, release):
+    for user in ("ann@example.com", "bob@example.com"):
+        folder.write(f"user={user}/a.jsonl", lines(1))
+    folder.load() if release == 3 else load_as_release_2(folder)
+    folder.table.delete("user = 'ann@example.com'")
+    folder.db.compact()
+    folder.db.store.gc(NOW)
+    assert traces(blob, {b"ann@example", b"bob@example"}) == {b"bob@example"}
+    assert (folder.load().outcome, folder.column("user")) == ("unchanged", ["bob@example.com"])

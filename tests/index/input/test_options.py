@@ -9,8 +9,9 @@ import msgspec
 import pyarrow as pa
 import pytest
 
+import index
 from index import Files
-from index.input import InputLimits, prepare, preview
+from index.input import InputLimits, prepare
 from tests.index.input.reading import joined
 
 WORD = "Жизнь"
@@ -144,7 +145,11 @@ def test_notes_from_workers_reach_the_caller_once(write, notes):
 
 
 def test_a_preview_has_the_types_of_the_whole_input(write):
-    path = write('{"N": 1}\n' * 20 + '{"N": 0.5, "late": true}\n')
-    rows = preview(path, {}, {"n": pa.int64()}, rows=2)
-    assert rows.schema == pa.schema({"n": pa.float64(), "late": pa.bool_()})
-    assert rows.to_pydict() == {"n": [1, 1], "late": [None, None]}
+    path = write('{"N": 1, "o": {"a": 1}}\n' * 20 + '{"N": 0.5, "late": true, "o": {"b": "x"}}\n')
+    db = index.open("memory://")
+    db.create_table("t", [{"n": 1}])
+    rows = db.preview("t", path, rows=2)
+    db.load("t", path)
+    assert rows.schema == db.table("t").schema
+    assert rows.schema.field("o").type == pa.struct({"a": pa.int64(), "b": pa.string()})
+    assert rows.to_pydict() == {"n": [1, 1], "o": [{"a": 1, "b": None}] * 2, "late": [None] * 2}
