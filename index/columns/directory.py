@@ -5,12 +5,12 @@ from bisect import bisect_right
 import msgspec
 import pyarrow as pa
 
-from index.columns.leaves import ELEMENT, POOLED_KEYS, SPELLED, Place, path_hash
+from index.columns.leaves import ELEMENT, POOLED_KEYS, SPELLED, Place, is_at, keys_in, path_hash
 from index.format.lazy import lazy
 from index.format.manifest import Field
 from index.format.slabs import PATHS
 from index.format.type_codes import type_of
-from index.values import is_number, is_text
+from index.values import is_keyed, is_number, is_text
 from index.values.domain import find_domain
 from index.values.types import LIST, OBJECT
 from persist.bulk import pack, unpack
@@ -40,6 +40,7 @@ class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
     distinct: int  # How many different values it has, if they were counted.
     indexes: tuple[str, ...]
     words_at: int  # The first of the numbers by which the word index knows its values.
+    commonest: int = 0  # For text, how often its commonest value occurs.
 
     @lazy
     def type(self) -> pa.DataType:
@@ -48,6 +49,11 @@ class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
     @lazy
     def stem(self) -> bytes:
         return PATHS + path_hash(self.field, self.place)
+
+    @lazy
+    def steps(self) -> tuple[str, ...]:
+        """The keys on the way to it."""
+        return tuple([key[1:] for key in keys_in(self.place)])
 
     @property
     def has_several(self) -> bool:
@@ -71,11 +77,28 @@ class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
         return self.type in _AS_IN_JSON or pa.types.is_integer(self.type)
 
 
+Folded = tuple[bytes, tuple[str, ...]]
+"""A column's id and the steps below it in lower case, which all spellings of a path share."""
+
+
+def folded(field_id: bytes, steps: tuple[str, ...]) -> Folded:
+    return field_id, tuple([step.lower() for step in steps])
+
+
 class Directory:
     """The heads of all of a slab's lanes."""
 
     def __init__(self, heads: list[Head]) -> None:
         self.heads = heads
+
+    @lazy
+    def valued(self) -> dict[Folded, list[Head]]:
+        """The lanes of values that a path can name, by that path."""
+        found: dict[Folded, list[Head]] = {}
+        for head in self.heads:
+            if is_at(head.place, head.steps) and is_keyed(head.type):
+                found.setdefault(folded(head.field, head.steps), []).append(head)
+        return found
 
     @lazy
     def worded(self) -> list[Head]:

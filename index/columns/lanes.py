@@ -56,6 +56,11 @@ class LaneData:
     def distinct(self) -> int:
         return len(self._encoded.dictionary)
 
+    @property
+    def commonest(self) -> int:
+        """How often its commonest value occurs."""
+        return int(np.bincount(slots(self._encoded.indices, "i4")).max())
+
     @lazy
     def coded(self) -> tuple[pa.Array, Positions]:
         """The distinct values' keys in order, and each value's place among them."""

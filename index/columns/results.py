@@ -25,10 +25,10 @@ _decode_as_spelled = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 def shown(column: pa.Array, path: Path) -> pa.Array:
     """Return what lies at a path, objects and lists included, given its stored column."""
-    if not path.steps:
-        return column if column.type == path.type else convert(column, path.type)
-    found = _follow(column, path.steps, path.type)
-    return pa.nulls(len(column), path.type) if found is None else found
+    found = None if pa.types.is_null(path.type) else _follow(column, path.steps, path.type)
+    if found is None:
+        return pa.nulls(len(column), path.type)
+    return found if found.type == path.type else convert(found, path.type)
 
 
 def _follow(array: pa.Array, steps: Sequence[str], result: pa.DataType) -> pa.Array | None:

@@ -33,6 +33,10 @@ class UnknownNameError(QueryError):
     part = 0
 
 
+class NarrowedTypes(dict[str, pa.DataType]):
+    """Columns whose structs list only some of their fields. Any other field is null."""
+
+
 def resolve_column(name: str, names: Collection[str]) -> str:
     """The column spelled exactly so, or else the only one that differs in letter case alone."""
     _check_is_string(name)
@@ -77,7 +81,10 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
     try:
         while used < len(parts):
             place = printable(".".join(map(show_name, (column, *steps)))[:100])
-            step, taken, type = _step(parts[used:], innermost(type), place, shortest)
+            type = innermost(type)
+            if isinstance(columns, NarrowedTypes) and _lacks(type, parts[used:], shortest):
+                return Path(column, (*steps, *parts[used:]), "", pa.null())
+            step, taken, type = _step(parts[used:], type, place, shortest)
             steps.append(step)
             used += taken
     except QueryError as error:
@@ -87,6 +94,13 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
     path = path_at(column, steps, columns[column])
     assert path is not None
     return path
+
+
+def _lacks(type: pa.DataType, parts: list[str], shortest: bool) -> bool:
+    if not pa.types.is_struct(type) or has_twins(type, parts[0]):
+        return False
+    utf8(".".join(parts))
+    return _leading(parts, type.names, "field", shortest) is None
 
 
 def _step(

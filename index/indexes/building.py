@@ -117,6 +117,7 @@ class IndexBuilder:
             distinct=data.distinct if is_counted else 0,
             indexes=tuple(indexes),
             words_at=self._words.next_number if WORD_INDEX.name in indexes else 0,
+            commonest=data.commonest if is_text(data.type) else 0,
         )
         self._records.update(data.records(head, cuts))
         for kind in (KINDS[name] for name in indexes if KINDS[name].record):

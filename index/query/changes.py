@@ -16,6 +16,7 @@ from index.format.version import TableVersion
 from index.query.fetch import table_of
 from index.query.matcher import Matcher, MatcherFor
 from index.query.plan.projection import project
+from index.query.views import whole_of
 from index.values import LOOSE, always_converts
 from index.values.shapes import joined_shape
 from persist import BlobMeta
@@ -83,7 +84,7 @@ def _as_seen(present: TableVersion, meta: BlobMeta, work: Callable[[TableVersion
 
 
 def diff(matcher: Matcher, earlier: BlobMeta, matcher_for: MatcherFor) -> Diff:
-    present, now, then = matcher.version, as_bitmap64(matcher.matches()), BitMap64()
+    present, now, then = whole_of(matcher.version), as_bitmap64(matcher.matches()), BitMap64()
     if present.existed_at(earlier):
         then = _as_seen(present, earlier, lambda seen: as_bitmap64(matcher_for(seen).matches()))
     return Diff(now - then, then - now)
@@ -109,10 +110,8 @@ def follow(
         if not (added := _added(earlier, before)):
             return None
         if meta.seqno < present.meta.seqno:  # The filter may name a column that came later.
-            return _as_seen(
-                present, meta, lambda seen: _change(seen, matcher_for(seen), added, as_json)
-            )
-        return _change(before, later_matcher(present, before, matcher_for), added, as_json)
+            return _as_seen(present, meta, lambda seen: _change(matcher_for(seen), added, as_json))
+        return _change(later_matcher(present, before, matcher_for), added, as_json)
 
     return present.handle.tail(start, timeout, change_of)
 
@@ -128,9 +127,8 @@ def later_matcher(start: TableVersion, later: TableVersion, matcher_for: Matcher
         return matcher_for(seen_from(names, later.meta))
 
 
-def _change(
-    version: TableVersion, matcher: Matcher, added: Buckets, as_json: bool
-) -> Change | None:
+def _change(matcher: Matcher, added: Buckets, as_json: bool) -> Change | None:
+    version = matcher.version
     if not (found := common(dict(matcher.matches(extent(added))), added)):
         return None
     rows = table_of(version, ids_of(found), *project(version.manifest, None, as_json=as_json))

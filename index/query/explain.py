@@ -24,6 +24,7 @@ from index.indexes.interface import sought
 from index.indexes.slab import SlabIndex
 from index.query.matcher import Matcher
 from index.query.plan import Plan
+from index.query.views import ViewVersion
 from index.scan import BitmapLiteral
 from index.values import is_text
 from index.values.display import printable
@@ -39,7 +40,8 @@ def explain(matcher: Matcher, run: bool) -> str:
     context.used = {} if run else None
     for _ in matcher.matches() if run else ():
         pass
-    cost = [str(context.metrics())] if run else []
+    is_view = isinstance(version, ViewVersion)
+    cost = [str(context.metrics())] if run and not is_view else []
     lines = [f"table: {printable(version.name)}, version {version.meta.seqno}"]
     lines.append(f"filter: {plan.where}")
     if plan.query is None or plan.where is FALSE:
@@ -47,6 +49,8 @@ def explain(matcher: Matcher, run: bool) -> str:
     lines += ["bitmap query (DNF):", *_terms(plan)]
     if plan.rest is not TRUE:
         lines.append(f"then: {_bracketed(plan.rest)}")
+    if is_view:  # What serves a condition, and at what cost, depends on the other rows too.
+        return "\n".join(lines)
     conditions = list(dict.fromkeys(conditions_of(plan.where)))[:_MOST_SHOWN]
     ways = {each: (context.used or {}).get(each) or _ways(matcher, each) for each in conditions}
     if ways:

@@ -61,21 +61,27 @@ def kind_name(kind: pa.DataType) -> str:
     return "number" if is_number(kind) else names.get(domain.kind, domain.kind)
 
 
+def fields_without_lanes(index: SlabIndex) -> list[Field]:
+    """Return the columns whose paths a slab's lanes do not all list, so that its rows must."""
+    manifest = index.version.manifest
+    fields = manifest.by_name.values()
+    if not index.slab.id:
+        return list(fields)
+    directory = index.directory
+    unread = {head.field for head in directory.pooled_keys}
+    if any(field.casts or field.respelled for field in fields):
+        unread |= {h.field for h in directory.heads if not h.is_true_of(manifest.by_id[h.field])}
+    return [field for field in fields if field.id in unread]
+
+
 def _counted(matcher: Matcher, index: SlabIndex, rows: BitMap) -> dict[_Name, tuple[set[str], int]]:
     matcher.context.check()
     kinds: dict[_Name, set[str]] = {}
     counts = Counter[_Name]()
-    fields = index.version.manifest.by_name.values()
-    heads = index.directory.heads if index.slab.id else []
-    unread = {f.id for f in fields if not index.slab.id} | {
-        head.field
-        for head in heads
-        if steps_of(head.place) is None
-        or not head.is_true_of(index.version.manifest.by_id[head.field])
-    }
-    unread_fields = [field for field in fields if field.id in unread]
+    unread_fields = fields_without_lanes(index)
+    unread = {field.id for field in unread_fields}
     ids = ids_in(index.slab.bucket, rows) if unread_fields else np.empty(0, np.int64)
-    pieces: list[Iterable[_Found]] = [_in_lanes(index, rows, unread)] if heads else []
+    pieces: list[Iterable[_Found]] = [_in_lanes(index, rows, unread)] if index.slab.id else []
     batches = index.version.rows.take(ids, unread_fields, keep=False)
     for piece in (*pieces, *(_in_rows(index, unread_fields, batch) for batch in batches)):
         holders: dict[_Name, BitMap] = {}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import replace
 
+from index.columns.lanes import Lane
 from index.columns.leaves import ELEMENT, steps_of
 from index.errors import QueryError
 from index.filters import Path, paths_of, quote_name
@@ -174,15 +175,24 @@ def _check_comparable(path: Path, verb: str) -> None:
 
 
 def notes_on(matcher: Matcher) -> list[str]:
-    """Return a query's notes, with one for each path in JSON text that it names and no row has."""
+    """Return a query's notes, with one for each path that it names and no row has."""
     context = matcher.context
-    named = {p for p in paths_of(matcher.plan.where) | context.open_paths if p.view and p.steps}
+    paths = paths_of(matcher.plan.where) | context.open_paths
+    named = {path for path in paths if path.steps and (path.view or pa.types.is_null(path.type))}
     notes = (_absence(matcher, path) for path in sorted(named, key=str)[:_MOST_NOTED])
     return [*context.notes, *filter(None, notes)]
 
 
 def _has_lane(index: SlabIndex, path: Path) -> bool:
-    return any(not pa.types.is_null(lane.type) for lane in index.lanes(path) or ())
+    lanes = [lane for lane in index.lanes(path) or () if not pa.types.is_null(lane.type)]
+    return bool(_with_live_rows(index, lanes))
+
+
+def _with_live_rows(index: SlabIndex, lanes: list[Lane]) -> list[Lane]:
+    if not lanes or not (deleted := index.version.deleted_in(index.slab.bucket)):
+        return lanes
+    index.records.expect([name for lane in lanes for name in lane.names(())])
+    return [lane for lane in lanes if not lane.rows.issubset(deleted)]
 
 
 def _absence(matcher: Matcher, path: Path) -> str | None:
@@ -197,8 +207,9 @@ def _absence(matcher: Matcher, path: Path) -> str | None:
     field = version.manifest.by_name[path.column]
     known: dict[str, str] = {}
     for slab in [each for each in slabs if each.id][-4:]:
-        heads = matcher.index_of(slab).directory.heads
-        for steps in {steps_of(head.place) for head in heads if head.field == field.id}:
+        index = matcher.index_of(slab)
+        lanes = [index.lane(head) for head in index.directory.heads if head.field == field.id]
+        for steps in {steps_of(lane.head.place) for lane in _with_live_rows(index, lanes)}:
             if steps and len(known) < _MOST_COMPARED:
                 known[".".join(steps).lower()] = quote_name(replace(path, steps=steps))
     wanted = ".".join(path.steps).lower()

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from copy import copy, deepcopy
 from typing import Any, TypeVar
 
 from index.deadline import CHECK
 from index.errors import QueryError
-from index.filters import compile_filter, uses_now
+from index.filters import compile_filter, paths_of, uses_now
 from index.format.streams import require_table
 from index.format.version import TableVersion
 from index.input import note
@@ -15,6 +16,7 @@ from index.query.cursor import Cursor
 from index.query.kinds import notes_on
 from index.query.matcher import Matcher
 from index.query.pages import check_table
+from index.query.views import ViewVersion
 from persist import BlobMeta, ExpiredError, NotFoundError
 from persist.bulk import Handle, Task
 
@@ -23,13 +25,41 @@ _R = TypeVar("_R")
 Params = Mapping[str, Any] | None
 
 
+class Scope:
+    """The filter of a view, within that of the view from which it was made."""
+
+    def __init__(self, where: str, params: Params, outer: "Scope | None") -> None:
+        self._where, self._outer = where, outer
+        self._params = deepcopy(dict(params or {}))  # The caller may go on to change its own.
+        self.uses_now: bool = uses_now(where) or (outer is not None and outer.uses_now)
+        self._now: int | None = None
+        self._last: tuple[TableVersion, int | None, ViewVersion] | None = None
+
+    def at(self, now: int) -> "Scope":
+        """Return the same scope, with its clock stopped."""
+        stopped = copy(self)
+        stopped._now = now if self._now is None else self._now
+        return stopped
+
+    def _matcher(self, version: TableVersion, context: Context, now: int | None) -> Matcher:
+        version = self._outer(version, context, now) if self._outer else version
+        where = compile_filter(self._where, self._params, version.manifest.query_types, now)
+        return Matcher(version, where, context)
+
+    def __call__(self, version: TableVersion, context: Context, now: int | None) -> ViewVersion:
+        now = None if not self.uses_now else now if self._now is None else self._now
+        if (last := self._last) is None or last[:2] != (version, now):
+            last = self._last = version, now, ViewVersion(self._matcher(version, context, now))
+        return last[2]
+
+
 class Question:
     """A filter and its parameters, which can be planned for any version by calling it.
 
     `now()` is fixed when the question is made, so a retry on a newer version sees the same time.
     """
 
-    __slots__ = ("_asked", "context", "now", "params", "where")
+    __slots__ = ("_asked", "_scope", "context", "now", "params", "where")
 
     def __init__(
         self,
@@ -38,16 +68,20 @@ class Question:
         params: Params,
         context: Context | None = None,
         now: int | None = None,
+        scope: Scope | None = None,
     ) -> None:
         self.where, self.params, self.context = where, params, context or Context()
-        if now is None and isinstance(where, str) and uses_now(where):
+        if now is None and (uses_now(where) or (scope is not None and scope.uses_now)):
             now = handle.now()
-        self.now, self._asked = now, False
+        self.now, self._scope, self._asked = now, scope, False
 
     def __call__(self, version: TableVersion) -> Matcher:
         if self._asked:
             self.context = self.context.again()
         self._asked = True
+        if self._scope is not None:
+            with self.context.running():
+                version = self._scope(version, self.context, self.now)
         token = CHECK.set(self.context.check if self.context.is_timed else None)
         try:
             types = version.manifest.query_types
@@ -55,6 +89,14 @@ class Question:
         finally:
             CHECK.reset(token)
         return Matcher(version, compiled, self.context)
+
+    def beside(self, matcher: Matcher, where: str) -> Matcher:
+        """Plan a second filter, as a part of the same run."""
+        compiled = compile_filter(
+            where, self.params, matcher.version.manifest.query_types, self.now
+        )
+        matcher.context.open_paths |= paths_of(compiled)
+        return Matcher(matcher.version, compiled, matcher.context)
 
 
 def answer(matcher: Matcher, work: Callable[[Matcher], _R]) -> tuple[_R, list[str]]:

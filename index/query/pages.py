@@ -10,7 +10,18 @@ from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.errors import QueryError
-from index.filters import Among, Compares, Fails, Filter, IsNull, Path, conditions_of, fingerprint
+from index.filters import (
+    TRUE,
+    Among,
+    And,
+    Compares,
+    Fails,
+    Filter,
+    IsNull,
+    Path,
+    conditions_of,
+    fingerprint,
+)
 from index.filters.moments import Moment
 from index.filters.pairs import COMPARABLE
 from index.filters.tree import all_of
@@ -23,6 +34,7 @@ from index.query.kinds import Holds
 from index.query.matcher import Candidates, Matcher
 from index.query.order import mark_of, top
 from index.query.plan.projection import Projection
+from index.query.views import scope_of
 from index.scan import ScanDirection, ScanLimitError
 
 _NAME_BYTES = 6
@@ -107,7 +119,7 @@ def _in_order(
 ) -> tuple[list[int], int | None]:
     """Return a page's ids, and that of its last row if more follow."""
     version, descending, wanted = matcher.version, request.descending, request.limit + 1
-    if after is not None and not version.stored(((after, after + 1),)):
+    if after is not None and not version.live(((after, after + 1),)):
         raise QueryError("the cursor is not valid here: it names a row that does not exist")
     views, ids = ordered_by(matcher, path), list[int]()
     for view in views:
@@ -116,8 +128,13 @@ def _in_order(
             ids, after = ids + top(matcher, view, descending, mark, wanted - len(ids)), None
     if len(ids) < wanted:
         start = None if after is None else after + (not descending)
-        ids += _Pager(unordered(matcher, path, views), wanted - len(ids), descending).run(start)[0]
+        ids += ids_from(unordered(matcher, path, views), start, descending, wanted - len(ids))
     return ids[: request.limit], ids[request.limit - 1] if len(ids) == wanted else None
+
+
+def ids_from(matcher: Matcher, watermark: int | None, descending: bool, count: int) -> list[int]:
+    """Return the ids of the first few matches from a watermark on, or below it if descending."""
+    return _Pager(matcher, count, descending).run(watermark)[0]
 
 
 class _Pager:
@@ -203,7 +220,8 @@ def _check_question(cursor: Cursor, matcher: Matcher, request: PageRequest) -> N
 
 
 def _filter_name(matcher: Matcher) -> bytes:
-    return fingerprint(matcher.plan.where)[: _NAME_BYTES + 1]
+    where, scope = matcher.plan.where, scope_of(matcher.version)
+    return fingerprint(where if scope is TRUE else And((scope, where)))[: _NAME_BYTES + 1]
 
 
 def _is_for_filter(cursor: Cursor, matcher: Matcher) -> bool:

@@ -6,13 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from index.format.ids import BLOCK_ROWS, ids_of
+from index.format.ids import BLOCK_ROWS, common, ids_of
 from index.format.streams import CODECS
 from index.format.version import TableVersion
 from index.query.context import Context
 from index.query.fetch import table_of
 from index.query.matcher import Matcher
 from index.query.plan.projection import Projection
+from index.query.views import ViewVersion
 
 _PARTITION_BYTES = 16 * 1024 * 1024  # Of whole rows in memory, before the filter.
 _OLD_ROW_BYTES = 256  # A guess, for rows whose size no summary gives.
@@ -55,6 +56,7 @@ class _Partitions:
         self._version: TableVersion | None = version
         self._ticket, self._streams = version.handle.ticket(version.meta.seqno), version.streams
         self._where, self._shown = matcher.plan.where, shown
+        self._visible = version.visible if isinstance(version, ViewVersion) else None
         self._token = uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
@@ -73,4 +75,5 @@ class _Partitions:
             places = [schema.get_field_index(name) for name in columns]
             paths, schema = [paths[at] for at in places], pa.schema([schema[at] for at in places])
         found = dict(Matcher(version, self._where, Context()).matches(range(start, stop)))
+        found = found if self._visible is None else common(found, self._visible)
         return _frame(table_of(version, ids_of(found), paths, schema))

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from fractions import Fraction
+from typing import Literal, NamedTuple, get_args
 
 from index.errors import QueryError
 from index.filters import Path, resolve_path
 from index.format.manifest import Manifest
 from index.values.display import show_text
 
-Function = Literal["count", "distinct", "sum", "avg", "min", "max"]
+Function = Literal["count", "distinct", "sum", "avg", "min", "max", "median", "quantile"]
 
-_FUNCTIONS: dict[str, Function] = {name: name for name in ("count", "sum", "avg", "min", "max")}
+_FUNCTIONS: dict[str, Function] = {name: name for name in get_args(Function) if name != "distinct"}
 _QUOTED = r'"(?:[^"]|"")*+"'
 _MEASURE = re.compile(
     rf"(?P<call>(?P<function>\w+)\s*\(\s*(?P<distinct>DISTINCT\b\s*(?=[^\s)]))?"
@@ -19,13 +20,20 @@ _MEASURE = re.compile(
     re.IGNORECASE,
 )
 _PIECE = re.compile(rf"(?:{_QUOTED}|\([^()]*\)|[^,])+")
-_CHOICES = "count(*), count(x), count(DISTINCT x), sum(x), avg(x), min(x) or max(x)"
+_FRACTION = re.compile(
+    r"(.*),\s*((?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:e-?[0-9]{1,2})?)", re.S | re.I
+)
+_CHOICES = (
+    "count(*), count(x), count(DISTINCT x), sum(x), avg(x), min(x), max(x), median(x) or "
+    "quantile(x, 0.95)"
+)
 
 
 class Measure(NamedTuple):
     name: str
     function: Function
     path: Path | None  # None counts rows.
+    fraction: Fraction = Fraction(1, 2)  # Of a quantile.
 
 
 def parse_measures(texts: Sequence[str], manifest: Manifest) -> list[Measure]:
@@ -59,5 +67,14 @@ def _parse(text: str, manifest: Manifest) -> Measure:
         if function != "count" or found["distinct"]:
             raise QueryError(f"{show_text(text)} needs a column between its parentheses")
         return Measure(name, "count", None)
+    if function == "quantile":
+        parts = _FRACTION.fullmatch(argument)
+        if parts is None or Fraction(parts[2]) > 1:
+            raise QueryError(
+                f"{show_text(text)} needs a column and a fraction from 0 to 1, "
+                "as in quantile(ms, 0.95)"
+            )
+        path = resolve_path(parts[1].strip(), manifest.query_types)
+        return Measure(name, function, path, Fraction(parts[2]))
     path = resolve_path(argument, manifest.query_types)
     return Measure(name, "distinct" if found["distinct"] else function, path)

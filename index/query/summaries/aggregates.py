@@ -1,4 +1,4 @@
-"""`aggregate`: counts, sums, means and extremes of the matches, by group."""
+"""`aggregate`: counts, sums, means, extremes and quantiles of the matches, by group."""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -17,6 +17,7 @@ from index.query.plan.measures import Measure
 from index.query.summaries.batches import Values, by_keys, summarise
 from index.query.summaries.grouping import Grouped, Operation, extreme_values, reduce
 from index.query.summaries.lists import spread
+from index.query.summaries.quantiles import quantiles
 from index.values import is_keyed, is_number, ordinals, show_type
 from index.values.buffers import from_integers, from_numpy, slots, valid
 from index.values.display import printable
@@ -46,14 +47,21 @@ def aggregate(matcher: Matcher, measures: Sequence[Measure], by: Sequence[Path])
     keys = None
     # A path with several values in a row gives more rows than the others, so it is a pass apart.
     passes: dict[Path | None, list[Measure]] = {}
+    ranked: dict[Path, list[Measure]] = {}
     for measure in measures:
         path = measure.path
         if measure.function == "distinct":
             keys, columns[measure] = _distinct(matcher, measure, by, check)
+        elif measure.function in ("median", "quantile"):
+            assert path is not None
+            ranked.setdefault(path, []).append(measure)
         else:
             passes.setdefault(path if path and is_list(path.type) else None, []).append(measure)
     for own in passes.values():
         keys, values = _simple(matcher, own, by, check)
+        columns |= zip(own, values, strict=True)
+    for path, own in ranked.items():
+        keys, values = quantiles(matcher, path, own, by, check)
         columns |= zip(own, values, strict=True)
     assert keys is not None
     return pa.table([*keys, *(columns[measure] for measure in measures)], names)
@@ -70,7 +78,7 @@ def _typed(matcher: Matcher, measure: Measure) -> Measure:
     holds = Holds(matcher, path, verb)
     if function in ("count", "distinct"):
         return measure._replace(path=holds.values)
-    if function in ("min", "max"):
+    if function in ("min", "max", "median", "quantile"):
         path = holds.ordered[0]
     elif (path := holds.numbers or holds.values).view == "text" and holds.is_empty:
         path = replace(path, view="number", type=pa.null())

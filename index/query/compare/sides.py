@@ -1,0 +1,205 @@
+"""The matches and the baseline in one slab, and the values that each has at a path."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyroaring import BitMap
+
+from index.bitmap.posting import Positions, positions_of
+from index.columns.directory import Folded, folded
+from index.columns.lanes import Lane
+from index.columns.leaves import is_at, steps_of
+from index.columns.splitting import Splitter
+from index.filters import Path
+from index.format.ids import NO_ROWS, both, ids_in, less
+from index.format.lazy import lazy
+from index.format.manifest import Field
+from index.indexes.hashes import HASH_INDEX, terms_for
+from index.indexes.slab import SlabIndex
+from index.indexes.values import VALUE_INDEX
+from index.query.compare.counts import Counts, added, counted, counts_of
+from index.query.context import Context
+from index.query.fetch import batches_of
+from index.query.fields import fields_without_lanes
+from index.values import is_keyed, is_text
+from index.values.spelling import spelled
+from persist.bulk import Ints, order_of, take
+
+
+class Name(NamedTuple):
+    """One spelling of a path."""
+
+    folded: Folded
+    steps: tuple[str, ...]
+
+
+class Sides:
+    """Each method answers from lanes where they hold a path's values, and else from the rows."""
+
+    def __init__(
+        self, index: SlabIndex, context: Context, matches: BitMap, baseline: BitMap
+    ) -> None:
+        self._index, self._context = index, context
+        self._matches, self._baseline = matches, baseline
+        self._fields = index.version.manifest.by_id
+        self._found: dict[Name, list[Lane]] = {}
+
+    def listing(self) -> dict[Name, int]:
+        """Return each path, with a bound on how many matches have any one value there."""
+        bounds, most = dict(self._in_rows), len(self._matches)
+        for path, heads in self._index.directory.valued.items() if most and self._laned else ():
+            if path[0] in self._laned:
+                for head in heads:
+                    name = Name(path, head.steps)
+                    bounds[name] = bounds.get(name, 0) + min(most, head.commonest or head.rows)
+        return bounds
+
+    def holders(self, names: Sequence[Name]) -> Ints:
+        """Bound how many matches have each name: in that very spelling, and in any."""
+        found = np.zeros((2, len(names)), np.int64)
+        lanes = [self._lanes(name) if self._matches else [] for name in names]
+        self._expect([lane for own in lanes for lane in own or ()], NO_ROWS)
+        for at, (name, own) in enumerate(zip(names, lanes, strict=True)):
+            if own is None:
+                found[:, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
+            for lane in own or ():
+                count = lane.rows.intersection_cardinality(self._matches)
+                found[0 if lane.head.steps == name.steps else 1 :, at] += count
+        return found
+
+    def in_matches(self, names: Sequence[Name]) -> list[Counts]:
+        found = self._counted(dict.fromkeys(names), self._matches)
+        return [found[name].at_least(1) for name in names]
+
+    def in_baseline(self, wanted: dict[Name, pa.Array]) -> list[Ints]:
+        """Count the rows of the baseline that have each of some values."""
+        # A lane's totals never change, so where fewer rows are outside the baseline, read those.
+        are_fewer = len(self._outside) < len(self._baseline)
+        coded = {name: lane for name in wanted if are_fewer and (lane := self._coded_lane(name))}
+        direct = self._counted({n: wanted[n] for n in wanted if n not in coded}, self._baseline)
+        self._expect(list(coded.values()), self._index.stored)
+        found = {name: self._less_outside(lane) for name, lane in coded.items()} | direct
+        return [counts_of(values, found[name]) for name, values in wanted.items()]
+
+    @lazy
+    def _outside(self) -> BitMap:
+        return less(self._index.stored, self._baseline)
+
+    @lazy
+    def _outside_positions(self) -> Positions:
+        return positions_of(self._outside)
+
+    @lazy
+    def _unlaned(self) -> list[Field]:
+        return fields_without_lanes(self._index)
+
+    @lazy
+    def _laned(self) -> set[bytes]:
+        every = self._index.version.manifest.by_name.values()
+        return {field.id for field in every} - {field.id for field in self._unlaned}
+
+    @lazy
+    def _in_rows(self) -> dict[Name, int]:
+        """How many values the matches have under each name that no lane speaks for."""
+        found, index = Counter[Name](), self._index
+        ids = ids_in(index.slab.bucket, self._matches if self._unlaned else NO_ROWS)
+        for batch in index.version.rows.take(ids, self._unlaned):
+            self._context.check()
+            rows = np.arange(len(batch.ids), dtype=np.uint32)
+            for field, column in zip(self._unlaned, batch.arrays, strict=True):
+                for place, own, values in Splitter(None).add(column, rows).leaves():
+                    steps = steps_of(place) or ()
+                    if is_at(place, steps) and is_keyed(values.type):
+                        found[Name(folded(field.id, steps), steps)] += len(own)
+        return found
+
+    @lazy
+    def _in_any_spelling(self) -> Counter[Folded]:
+        return by_path(self._in_rows)
+
+    def _lanes(self, name: Name) -> list[Lane] | None:
+        if name.folded[0] not in self._laned:
+            return None
+        if (lanes := self._found.get(name)) is None:
+            heads = self._index.directory.valued.get(name.folded, ())
+            reached = (h for h in heads if h.steps == name.steps or is_at(h.place, name.steps))
+            lanes = self._found[name] = list(map(self._index.lane, reached))
+        return lanes
+
+    def _coded_lane(self, name: Name) -> Lane | None:
+        """Return a name's only lane, if its values are places in a dictionary."""
+        lanes = self._lanes(name) or []
+        is_coded = len(lanes) == 1 and lanes[0].head.zones and is_text(lanes[0].type)
+        return lanes[0] if is_coded else None
+
+    def _less_outside(self, lane: Lane) -> Counts:
+        self._context.check()
+        keeper, name = lane.records.keeper, (self._index.slab.id, lane.head.name_of(b""), "totals")
+        if (totals := keeper.get(name)) is None:
+            totals = counted([lane.read(lane.rows, positions_of(lane.rows))]).counts
+            keeper.put(name, totals, totals.nbytes + 200)
+        outside = counted([lane.read(self._outside, self._outside_positions)]).counts
+        return Counts(lane.dictionary, totals - outside if len(outside) else totals)
+
+    def _counted(self, wanted: dict[Name, pa.Array | None], rows: BitMap) -> dict[Name, Counts]:
+        found: dict[Name, Counts] = {}
+        stored: dict[Name, list[Lane]] = {}
+        unread = BitMap()
+        for name, values in wanted.items():
+            if (lanes := self._lanes(name) if rows else []) is None:
+                unread |= rows
+            elif all(lane.head.zones for lane in lanes):
+                stored[name] = lanes
+            else:
+                unread.update(*(both(rows, _rows_that_may_have(lane, values)) for lane in lanes))
+        self._expect([lane for lanes in stored.values() for lane in lanes], rows)
+        positions = positions_of(rows if stored else NO_ROWS)
+        for name, lanes in stored.items():
+            self._context.check()
+            found[name] = counted([lane.read(rows, positions) for lane in lanes], wanted[name])
+        others = {name: values for name, values in wanted.items() if name not in stored}
+        return found | self._counted_in_rows(others, unread)
+
+    def _counted_in_rows(
+        self, wanted: dict[Name, pa.Array | None], rows: BitMap
+    ) -> dict[Name, Counts]:
+        paths = {name: path_of(self._fields[name.folded[0]], name) for name in wanted}
+        pieces: dict[Name, list[Counts]] = {name: [] for name in wanted}
+        ids = ids_in(self._index.slab.bucket, rows)
+        for batch in batches_of(self._index.version, ids, paths.values()) if len(ids) else ():
+            for name, values in wanted.items():
+                self._context.check()
+                pieces[name].append(counted(batch.leaves(paths[name]), values))
+        return {name: added(own) for name, own in pieces.items()}
+
+    def _expect(self, lanes: list[Lane], rows: BitMap) -> None:
+        if self._index.is_remote:
+            names = (name for lane in lanes for name in lane.names(lane.chunks_with(rows)))
+            self._index.records.expect(names)
+
+
+def by_path(counts: dict[Name, int]) -> Counter[Folded]:
+    """Add up the spellings of each path, since one may reach the values under the others."""
+    sums = Counter[Folded]()
+    for name, count in counts.items():
+        sums[name.folded] += count
+    return sums
+
+
+def path_of(field: Field, name: Name) -> Path:
+    return Path(field.name, name.steps, "any", pa.string())
+
+
+def _rows_that_may_have(lane: Lane, values: pa.Array | None) -> BitMap:
+    """Text that is nearly all different is only in the rows, but an index says in which."""
+    if values is None or not is_text(lane.type):
+        return lane.rows
+    keys = spelled(values).view(pa.large_binary())
+    if HASH_INDEX.name in lane.head.indexes:
+        return HASH_INDEX.postings(lane).holders_of(terms_for(keys))
+    if VALUE_INDEX.name in lane.head.indexes:
+        return VALUE_INDEX.postings(lane).holders_of(take(keys, order_of(keys, presorted=False)))
+    return lane.rows

@@ -1,0 +1,59 @@
+"""`context`: the rows just before and after one row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from index.errors import QueryError
+from index.filters import Filter, IsNull, Path, compile_filter, quote_name
+from index.filters.tree import all_of
+from index.query.fetch import batches_of, table_of
+from index.query.kinds import Holds
+from index.query.matcher import Matcher
+from index.query.order import mark_of, top
+from index.query.pages import ids_from, ordered_by
+from index.query.plan.projection import Projection
+from index.values import is_keyed
+
+
+class Surroundings(NamedTuple):
+    by: Sequence[Path]
+    row_id: int
+    before: int
+    after: int
+
+
+def rows_around(matcher: Matcher, asked: Surroundings, shown: Projection) -> pa.Table:
+    version, row_id = matcher.version, asked.row_id
+    if not (row_id < version.tally.next_id and version.live(((row_id, row_id + 1),))):
+        raise QueryError(f"{version.name!r} has no row with the id {row_id}")
+    alike = all_of([_shares_value(matcher, path, row_id) for path in asked.by])
+    time = version.manifest.time_path
+    order = None if time is None else ordered_by(matcher, time)[0]
+    mark = None if order is None else mark_of(version, order, row_id)
+
+    def nearest(count: int, backwards: bool) -> list[int]:
+        if not count:
+            return []
+        run = Matcher(version, alike, matcher.context)
+        if order is None or mark is None:  # With no time, it lies where it was loaded.
+            return ids_from(run, row_id + (not backwards), backwards, count)
+        return top(run, order, backwards, mark, count)
+
+    ids = [*nearest(asked.before, True)[::-1], row_id, *nearest(asked.after, False)]
+    rows = table_of(version, np.array(ids, np.int64), *shown)
+    return rows.replace_schema_metadata({"ids": ",".join(map(str, ids))})
+
+
+def _shares_value(matcher: Matcher, path: Path, row_id: int) -> Filter:
+    """Return a filter for the rows that have one of a row's values at a path, or like it none."""
+    Holds(matcher, path, "go by")  # Refuses values that cannot be compared.
+    (batch,) = batches_of(matcher.version, np.array([row_id], np.int64), [path])
+    found = (each.values for each in batch.leaves(path) if is_keyed(each.values.type))
+    if not (values := [value for each in found for value in each]):
+        return IsNull(path)
+    where = " OR ".join(f"{quote_name(path)} = :v{at}" for at in range(len(values)))
+    params = {f"v{at}": value for at, value in enumerate(values)}
+    return compile_filter(where, params, matcher.version.manifest.query_types)
