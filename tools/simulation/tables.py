@@ -67,6 +67,7 @@ class Tables:
         where = random.choice(list(_FILTERS)[1:]) if self._chance(0.15) else None
         keys = [random.randbytes(3).hex() for _ in range(random.choice((0, 1, 9)))]
         rows = self._rows([*keys, *random.sample("abcd", 0 if keys and self._chance(0.5) else 2)])
+        tag = rows[0]["tag"]
 
         def effect(old: Contents) -> Contents | None:
             new = old.changed(old.where(_FILTERS[where]) if where else [], [])
@@ -83,7 +84,9 @@ class Tables:
             # It sends numbers whatever type `n` has been given, and may not be readable twice.
             noted = [row | {"note": "note " + row["tag"]} for row in rows]
             data = iter(noted) if self._chance(0.3) else noted
-            return table.append(data, receipt, on_conflict=on_conflict, replace_where=where)
+            # The filter must match the new rows too, and no stored row has their tag.
+            own = where and f"{where} OR tag = '{tag}'"
+            return table.append(data, receipt, on_conflict=on_conflict, replace_where=own)
 
         name = "replace" if where else {"replace": "upsert", "error": "append"}.get(on_conflict)
         self._run(store, Change(name or "ignore", effect), send)

@@ -130,6 +130,9 @@ class Tables(RuleBasedStateMachine):
         state, (batch, kinds) = self.state, self.batch(keys, sorted(names), drifts)
         where = None if replaces is None else picked(state.filters(), replaces)
         doomed = set(state.matching(where)) if where else set()
+        if where:  # It must match the new rows too.
+            where = f"({where}) OR k IN ({', '.join(map(str, keys))})"
+            doomed |= {i for i, row in state.rows.items() if row["k"] in keys}
         taken = {row["k"]: i for i, row in state.rows.items() if i not in doomed}
 
         def load():
