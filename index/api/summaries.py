@@ -1,6 +1,6 @@
 """The queries of `Table` that summarise rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -134,6 +134,32 @@ class Summaries(TableBase):
             return aggregating.aggregate(matcher, parse_measures(texts, manifest), keys)
 
         return self._live.run(self._question(where, params, timeout), work)
+
+    def hunt(
+        self,
+        indicators: Iterable[str],
+        where: str | None = None,
+        params: Params = None,
+        *,
+        progress: Callable[[float], None] | None = None,
+        timeout: float | None = None,
+    ) -> pa.Table:
+        """Find each of many values in the matching rows, at any path, in one pass.
+
+        Args:
+            indicators: Each is one term of a search, in which every character means itself, or a
+                network such as `10.0.0.0/8`. `192.0.2[.]7` is read as `192.0.2.7`.
+            progress: Called with the fraction that is done.
+
+        Returns:
+            A row for each `indicator` and each `path` that holds it, sorted: the `count` of rows,
+            and the `first` and `last` of their times, which are null if the table has no time.
+        """
+        from index.filters.indicators import Indicators
+        from index.query.hunt import hunt
+
+        question, sought = self._question(where, params, timeout), Indicators(indicators)
+        return self._live.run(question, lambda matcher: hunt(matcher, sought, progress))
 
     def compare(
         self,

@@ -21,6 +21,7 @@ COMMANDS = {
     "facet": "summaries",
     "histogram": "summaries",
     "aggregate": "summaries",
+    "hunt": "hunt",
     "sql": "sql",
     "schema": "tables",
     "history": "tables",

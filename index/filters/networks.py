@@ -6,6 +6,7 @@ IPv4 address that is mapped into IPv6 is in the networks of both versions.
 
 import ipaddress
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -22,6 +23,7 @@ _ANY_OCTET = "25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]"
 _PORT = "(?::[0-9]{1,5})?"
 _IPV6 = r"[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*(?:%[^%/\]]+)?"
 _IPV6_SHAPE = rf"{_IPV6}|\[{_IPV6}\]{_PORT}"
+_MAPPED = 0xFFFF << 32
 _FEWEST_FOR_ARROW = 256  # Arrow compiles a pattern on every call, and Python only once.
 
 
@@ -69,29 +71,69 @@ def _ipv4_pattern(network: str) -> str:
 
 def _match_ipv6(texts: pa.Array, network: str) -> Mask:
     """An IPv6 address has many spellings, so each distinct text that may be one is parsed."""
-    from socket import AF_INET6, inet_pton
-
-    first, last = _ipv6_bounds(network)
-
-    def is_inside(text: str) -> bool:
-        try:
-            return first <= inet_pton(AF_INET6, re.split(r"[%\]]", text.lstrip("["))[0]) <= last
-        except OSError:
-            return False
-
-    found = has_substring(texts, ":")
-    if found.any():
-        found[found] = _match(texts.filter(boolean_array(found)), _IPV6_SHAPE)
+    first, last = _bounds(network)
+    found = _may_be_ipv6(texts)
     if found.any():
         encoded = pc.dictionary_encode(texts.filter(boolean_array(found)))
-        inside = np.array(list(map(is_inside, encoded.dictionary.to_pylist())), np.bool_)
-        found[found] = inside[slots(encoded.indices, "i4")]
+        inside = [first <= _read_ipv6(text) <= last for text in encoded.dictionary.to_pylist()]
+        found[found] = np.array(inside, np.bool_)[slots(encoded.indices, "i4")]
     return found
 
 
+def _may_be_ipv6(texts: pa.Array) -> Mask:
+    found = has_substring(texts, ":")
+    if found.any():
+        found[found] = _match(texts.filter(boolean_array(found)), _IPV6_SHAPE)
+    return found
+
+
+def _read_ipv6(text: str) -> int:
+    """The address of a text that may be one, or -1 if it is not."""
+    from socket import AF_INET6, inet_pton
+
+    try:
+        return int.from_bytes(inet_pton(AF_INET6, re.split(r"[%\]]", text.lstrip("["))[0]))
+    except OSError:
+        return -1
+
+
 @lru_cache(maxsize=64)
-def _ipv6_bounds(network: str) -> tuple[bytes, bytes]:
+def _bounds(network: str) -> tuple[int, int]:
     """The first and last address. Those of an IPv4 network are mapped into IPv6."""
     parsed = ipaddress.ip_network(network)
-    mapping = bytes(10) + b"\xff\xff" if parsed.version == 4 else b""
-    return mapping + parsed[0].packed, mapping + parsed[-1].packed
+    mapping = _MAPPED if parsed.version == 4 else 0
+    return mapping | int(parsed[0]), mapping | int(parsed[-1])
+
+
+class Networks:
+    """Many networks from `read_network`, against which each address is read only once."""
+
+    def __init__(self, networks: list[str]) -> None:
+        # By whether they are IPv4 and by the mask of their host bits, their numbers by last address.
+        self._known: dict[tuple[bool, int], dict[int, int]] = {}
+        for number, network in enumerate(networks):
+            first, last = _bounds(network)
+            self._known.setdefault((":" not in network, last - first), {})[last] = number
+
+    def holding(self, texts: pa.Array) -> Iterator[tuple[int, int]]:
+        """Yield the number of a network and the place of a text, for each that is in one."""
+        if not self._known:
+            return
+        ipv4 = _match(texts, _ipv4_pattern("0.0.0.0/0"))
+        chosen = ipv4 | _may_be_ipv6(texts)
+        listed = texts.filter(boolean_array(chosen)).to_pylist()
+        for place, text in zip(np.flatnonzero(chosen).tolist(), listed, strict=True):
+            address = _read_ipv6("::ffff:" + text.partition(":")[0] if ipv4[place] else text)
+            for (is_ipv4, hosts), numbers in self._known.items():
+                if (is_ipv4 or not ipv4[place]) and address | hosts in numbers:
+                    yield numbers[address | hosts], place
+
+
+def words_in(network: str) -> list[str]:
+    """Return texts such that every address in a network has all the words of one of them."""
+    parsed = ipaddress.ip_network(network)
+    if parsed.version == 4:
+        fixed = network.partition("/")[0].split(".")[: parsed.prefixlen // 8]
+        return [".".join(fixed), "ffff"]
+    group = network.partition(":")[0]  # A shorter one may be written with leading zeros.
+    return [group if parsed.prefixlen >= 16 and len(group) == 4 else ""]

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from index.filters.arrays import Bytes, offsets_of, stored_form, texts_of
+from index.filters.arrays import Bytes, offsets_of, stored_form, text_bytes, texts_of
 from index.filters.letters import (
     ESCAPE,
     GAP,
@@ -78,11 +78,27 @@ def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
     return _keys(slots(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
 
 
+def leading_keys(texts: pa.Array, count: int) -> list[pa.Array] | None:
+    """Return `count` sorted arrays of keys, each with one that each text has, the longest first.
+
+    None means that some text has no key.
+    """
+    keys, numbers, places = split_words(texts)
+    counts = np.bincount(places, minlength=len(texts))
+    if not counts.all():
+        return None
+    lengths = np.diff(text_bytes(keys.view(pa.large_string()))[1])
+    numbers, starts = numbers[np.lexsort((-lengths[numbers], places))], offsets_of(counts)[:-1]
+    ranks = range(min(count, counts.max(initial=0)))
+    chosen = (np.unique(numbers[starts + np.minimum(rank, counts - 1)]) for rank in ranks)
+    return [keys.take(from_numpy(own, pa.uint32())).sort() for own in chosen]
+
+
 def _split(part: Folded) -> tuple[Cells, Places]:
     """Return the keys of the texts in order, and how many each text has."""
     starts, ends = part.words()
     lengths, firsts = ends - starts, starts.searchsorted(part.offsets)
-    words = _cells(part.data, starts, lengths)
+    words = cells_of(part.data, starts, lengths)
     is_short = lengths <= SHORT_WORD
     if part.data.max(initial=0) > 127:
         counted = offsets_of(part.data >> 6 != 2)
@@ -105,10 +121,10 @@ def _pairs(words: Cells, lengths: Places, seconds: Places) -> Cells:
     _windows(data, "V16")[starts] = rows[seconds - 1]
     data[spaces] = ord(" ")
     _windows(data, "V16")[spaces + 1] = rows[seconds]
-    return _cells(data, starts, spaces + 1 + lengths[seconds] - starts)
+    return cells_of(data, starts, spaces + 1 + lengths[seconds] - starts)
 
 
-def _cells(data: Bytes, starts: Places, lengths: Places) -> Cells:
+def cells_of(data: Bytes, starts: Places, lengths: Places) -> Cells:
     """Return the keys of these stretches of the data."""
     padded = np.concatenate([data, np.zeros(WHOLE_BYTES, np.uint8)])
     cells: Cells = _windows(padded, "V16")[starts].view("<u8")
@@ -194,7 +210,7 @@ def _known_stretches(pattern: str, ignore_case: bool) -> list[str]:
 def _newer_letters() -> frozenset[str]:
     """The letters for which ILIKE knows a capital from a later Unicode, which is in no word."""
     codes = np.r_[0x80:0xD800, 0xE000:0x20000].astype(np.uint32)
-    lowered = code_points(pc.utf8_lower(text_array(characters(codes)))[0].as_py())
+    lowered = code_points(pc.utf8_lower(text_array([characters(codes)]))[0].as_py())
     return frozenset(characters(lowered[(kinds_of(codes) == GAP) & (kinds_of(lowered) != GAP)]))
 
 
@@ -217,7 +233,7 @@ def _whole_needs(words: list[str]) -> list[Need]:
 def _key(text: bytes) -> bytes:
     if len(text) <= WHOLE_BYTES:
         return text
-    cell = _cells(np.frombuffer(text, np.uint8), np.array([0]), np.array([len(text)]))
+    cell = cells_of(np.frombuffer(text, np.uint8), np.array([0]), np.array([len(text)]))
     return cell.tobytes().rstrip(b"\0")
 
 

@@ -91,6 +91,15 @@ def word_holders(records: Records, needs: WordNeeds) -> BitMap:
     return found
 
 
+def holders_of_any(records: Records, keys: list[pa.Array]) -> BitMap:
+    """Return the numbers of the values that have a key of each of some sorted arrays."""
+    postings = Postings(records, WORDS)
+    found = postings.holders_of(keys[0])
+    for others in keys[1:]:
+        found = found and found & postings.holders_of(others)
+    return found
+
+
 def lanes_among(directory: Directory, numbers: BitMap) -> Iterator[Head]:
     """Yield the heads of the lanes that have some numbers."""
     passed = 0
