@@ -1,5 +1,6 @@
-"""The rule for terms, written as plainly as it can be, to hold the real one against."""
+"""The rules for terms and networks, written plainly, to hold the real ones against."""
 
+import ipaddress
 import re
 import unicodedata
 from functools import lru_cache
@@ -54,3 +55,12 @@ def has(text, term, prefix=False):
         found.start() not in inside and (prefix or found.start() + len(term) not in inside)
         for found in re.finditer(f"(?={re.escape(term)})", text)
     )
+
+
+def is_inside(text, network):
+    with_port = re.fullmatch(r"([\d.]+):\d{1,5}|\[(.*:.*)\](?::\d{1,5})?", text)
+    try:
+        address = ipaddress.ip_address(with_port[1] or with_port[2] if with_port else text)
+    except ValueError:
+        return False
+    return address in network or (getattr(address, "ipv4_mapped", None) or address) in network

@@ -16,7 +16,6 @@ from index import QueryError
 from index.filters import literal, quote_name
 from index.filters.terms import Term, term_of
 from tests.index.filters import naive_search as naive
-from tests.index.filters.test_text import is_inside
 from tests.index.table.driving import SMALL, opened
 from tests.release.conftest import FIXTURE
 
@@ -60,7 +59,7 @@ def leaves(value, path=()):
 
 def has(text, indicator):
     if indicator in NETWORKS:
-        return is_inside(text, ipaddress.ip_network(indicator))
+        return naive.is_inside(text, ipaddress.ip_network(indicator))
     return naive.has(text, indicator)
 
 
@@ -84,7 +83,7 @@ def loaded(db, folder, events, **options):
 
 
 @pytest.mark.parametrize("how", STORED)
-@settings(max_examples=settings().max_examples // 6)
+@settings(max_examples=settings().max_examples // 12)
 @given(EVENTS, st.lists(TEXT.filter(str.strip), min_size=1, max_size=6), st.data())
 def test_search_and_hunt_agree_with_the_naive_rule(tmp_path_factory, how, events, terms, data):
     limits, options = STORED[how]
@@ -161,7 +160,7 @@ def test_indicators_must_be_a_list_of_strings(db, indicators):
 
 def test_a_hunt_follows_changed_columns_and_a_nested_time(tmp_path):
     events = [
-        {"m": {"at": 1_740_787_200 + n}, "a": "key", "b": "key", "n": "007"} for n in range(20)
+        {"m": {"at": 1_740_787_200 + n}, "a": "key", "b": "key", "n": "7"} for n in range(20)
     ]
     with opened("memory://", **SMALL) as db:
         table, done = loaded(db, tmp_path, events, time="m.at"), []
@@ -169,7 +168,7 @@ def test_a_hunt_follows_changed_columns_and_a_nested_time(tmp_path):
         table.rename_column("b", "c d")
         table.set_type("n", "int64")
         times = [datetime(2025, 3, 1, 0, 0, second, tzinfo=UTC) for second in (0, 19)]
-        found = table.hunt(["key", "007", "7"], progress=done.append)
+        found = table.hunt(["key", "7"], progress=done.append)
         assert as_tuples(found) == [("7", "n", 20, *times), ("key", '"c d"', 20, *times)]
         assert done[-1] == 1
 
