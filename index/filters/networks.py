@@ -109,7 +109,7 @@ class Networks:
     """Many networks from `read_network`, against which each address is read only once."""
 
     def __init__(self, networks: list[str]) -> None:
-        # By whether they are IPv4 and by the mask of their host bits, their numbers by last address.
+        # By whether they are IPv4 and by their host mask, their numbers by their last address.
         self._known: dict[tuple[bool, int], dict[int, int]] = {}
         for number, network in enumerate(networks):
             first, last = _bounds(network)

@@ -101,7 +101,7 @@ def _merged(tables: list[pa.Table]) -> pa.Table:
 
 
 class _SlabSearch:
-    """Finds the hits in a slab: in lanes that hold their values, and then in the rows of the rest."""
+    """Finds the hits in a slab: in the lanes that store their values, and then in rows."""
 
     def __init__(
         self, matcher: Matcher, indicators: Indicators, index: SlabIndex, among: BitMap
@@ -150,7 +150,7 @@ class _SlabSearch:
         return numbers, rows[at]
 
     def _candidates(self) -> Iterator[tuple[Head, BitMap | None]]:
-        """Yield the lanes that may hold an indicator, with their share of the word index, if any."""
+        """Yield the lanes that may hold an indicator, each with any share of the word index."""
         index, indicators, fields = self._index, self._indicators, self._manifest.by_id
         directory = index.directory
         if index.slab.recipe != self._manifest.recipe:
@@ -209,7 +209,7 @@ def _name(field: Field, place: Place) -> _Name:
     return field.name, steps_of(place) or ()
 
 
-def _spread(numbers: Ints, holders: Ints, codes: Ints) -> tuple[Ints, Ints]:
+def _spread(numbers: Ints, holders: Ints | Positions, codes: Ints) -> tuple[Ints, Ints]:
     """Turn pairs of an indicator and a code into pairs of it and each place with that code."""
     order = np.argsort(holders)
     starts = holders[order].searchsorted(codes)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import pyarrow as pa
 from typer import Argument
 
-from index import Database, QueryError
+from index import Database, QueryError, Table
 from index.cli.arguments import (
     AsOf,
     FormatFlag,
@@ -30,6 +30,7 @@ from index.cli.arguments import (
 from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
 from index.cli.output.streams import destination
+from index.cli.sql_paths import NOT_CODE, DottedPaths
 
 _WaitFor = Callable[[Callable[[], Any]], Any]
 
@@ -53,9 +54,8 @@ _REPLACEMENTS = {
 }
 # What to add to DuckDB's own message.
 _ADVICE = {
-    r"Cannot extract field .* because it is not a struct": (
-        "To read a field of JSON text, write column->>'$.field'. For the field of each element "
-        "of a JSON array or a list, write column->>'$[*].field'"
+    r"cast to the destination type \w+\[\]": (
+        "A path through a list gives a list. To test it, write list_contains(path, value)"
     ),
     r"'(list|array)_\w+\(VARCHAR,|UNNEST.* not VARCHAR": (
         "To read JSON text as a list, write column->>'$[*]', or column->>'$[*].field'"
@@ -64,9 +64,7 @@ _ADVICE = {
 }
 # Text, quoted names, comments and casts are matched too, so that a colon in them is passed over.
 _PLACEHOLDER = re.compile(
-    r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$(\w*)\$.*?\$\1\$|--[^\n]*|/\*.*?\*/|::"""
-    r"|(?P<listed>\b(?i:IN)\s*)?[:$](?P<name>\w+)",
-    re.DOTALL,
+    rf'{NOT_CODE}|"[^"]*"|::|(?P<listed>\b(?i:IN)\s*)?[:$](?P<name>\w+)', re.DOTALL
 )
 
 
@@ -95,11 +93,12 @@ def sql(
         )
         with _connection() as connection, destination(output) as sink:
             _check_only_reads(connection, text)
-            _register(connection, fixed, text)
-            with _interruptible(connection) as wait_for:
-                reader = wait_for(partial(_execute, connection, text, values))
-                batches = _batches(reader, wait_for)
-                write_rows(sink, format, reader.schema, batches, not unguarded, vertical)
+            paths = DottedPaths(connection, _register(connection, fixed, text), text)
+            with _as_written(paths), _interruptible(connection) as wait_for:
+                reader = wait_for(partial(_execute, connection, paths, values))
+                schema = pa.schema([f.with_name(paths.name_of(f.name)) for f in reader.schema])
+                batches = (each.rename_columns(schema.names) for each in _batches(reader, wait_for))
+                write_rows(sink, format, schema, batches, not unguarded, vertical)
 
 
 @contextmanager
@@ -121,6 +120,20 @@ def _connection() -> Iterator[Any]:
                 yield connection
         except duckdb.Error as error:
             raise _shortened(error) from None
+
+
+@contextmanager
+def _as_written(paths: DottedPaths) -> Iterator[None]:
+    """Let errors show the query's own paths, without a pointer that would then be out of place."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, QueryError) as error:
+        if (message := paths.restored(str(error))) == str(error):
+            raise
+        shown = QueryError(re.sub(r"\n *\^+", "", message))
+        raise _shortened(shown) if isinstance(error, duckdb.Error) else shown from None
 
 
 @contextmanager
@@ -150,18 +163,20 @@ def _check_only_reads(connection: Any, text: str) -> None:
         )
 
 
-def _register(connection: Any, database: Database, text: str) -> None:
-    names = database.tables()
+def _register(connection: Any, database: Database, text: str) -> dict[str, Table]:
+    names, tables = database.tables(), {}
     alike = Counter(name.lower() for name in names)
     for name in names:
         if alike[name.lower()] == 1:
             if len((table := database.table(name)).schema):  # DuckDB has no table without columns.
                 connection.register(name, table.to_dataset())
+                tables[name] = table
         elif re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", text):
             raise CommandError(
                 f"DuckDB cannot tell {name!r} from a table whose name differs only in letter case. "
                 "Rename one with alter --rename-to"
             )
+    return tables
 
 
 def _with_parameters(
@@ -184,8 +199,13 @@ def _with_parameters(
     return _PLACEHOLDER.sub(placeholder, text), values
 
 
-def _execute(connection: Any, text: str, values: dict[str, str]) -> pa.RecordBatchReader:
-    result = connection.sql(text, params=values or None)
+def _execute(connection: Any, paths: DottedPaths, values: dict[str, str]) -> pa.RecordBatchReader:
+    import duckdb
+
+    try:
+        result = connection.sql(paths.rewritten(all=False), params=values or None)
+    except duckdb.BinderException:
+        result = connection.sql(paths.rewritten(all=True), params=values or None)
     # Older releases of DuckDB have the method under the second name.
     stream = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader
     return stream(_BATCH_ROWS)

@@ -159,9 +159,7 @@ def test_indicators_must_be_a_list_of_strings(db, indicators):
 
 
 def test_a_hunt_follows_changed_columns_and_a_nested_time(tmp_path):
-    events = [
-        {"m": {"at": 1_740_787_200 + n}, "a": "key", "b": "key", "n": "7"} for n in range(20)
-    ]
+    events = [{"m": {"at": 1_740_787_200 + n}, "a": "key", "b": "key", "n": "7"} for n in range(20)]
     with opened("memory://", **SMALL) as db:
         table, done = loaded(db, tmp_path, events, time="m.at"), []
         table.drop_column("a")
