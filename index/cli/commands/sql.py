@@ -54,7 +54,7 @@ _REPLACEMENTS = {
 }
 # What to add to DuckDB's own message.
 _ADVICE = {
-    r"cast to the destination type \w+\[\]": (
+    r"Conversion Error: .*cast .* \w+\[\]": (
         "A path through a list gives a list. To test it, write list_contains(path, value)"
     ),
     r"'(list|array)_\w+\(VARCHAR,|UNNEST.* not VARCHAR": (
