@@ -1,6 +1,7 @@
 """The terms of a search: how they are written, and which texts have one."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +9,14 @@ from msgspec import Struct
 
 from index.errors import QueryError
 from index.filters.constants import utf8
-from index.filters.letters import fold_text, folded_parts
+from index.filters.letters import ESCAPE, fold_text, folded_parts
 from index.filters.substrings import occurrences
 from index.values.buffers import Mask
 from index.values.display import show_text
 
 MAX_TERMS = 1000
 
+_FEW_TEXTS = 16  # For so few, a regular expression is done before NumPy has begun.
 _WRITTEN = re.compile(r'"(?P<quoted>(?:[^"]|"")*)"(?P<star>\*?)(?!\S)|\S+')
 
 
@@ -66,6 +68,11 @@ def term_of(text: str) -> Term:
 
 def has_term(texts: pa.Array, term: Term) -> Mask:
     """Return which texts have the term. A null has none."""
+    if len(texts) <= _FEW_TEXTS:
+        listed = [text or "" for text in texts.to_pylist()]
+        if (joined := "".join(listed)).isascii() and ESCAPE not in joined:
+            search = _pattern_in_ascii(term).search
+            return np.array([search(text.lower()) is not None for text in listed], np.bool_)
     found, needle = np.zeros(len(texts), np.bool_), term.text.encode()
     for first, part in folded_parts(texts):
         starts, rows = occurrences(part.data, part.offsets, needle)
@@ -74,3 +81,11 @@ def has_term(texts: pa.Array, term: Term) -> Mask:
             cuts |= part.joined[starts + len(needle)]
         found[first + rows[~cuts]] = True
     return found
+
+
+@lru_cache(maxsize=64)
+def _pattern_in_ascii(term: Term) -> re.Pattern[str]:
+    # The text comes first, so that the search can skip to it.
+    after_start = f"(?<![a-z0-9].{{{len(term.text)}}})" * term.text[0].isalnum()
+    at_end = "(?![a-z0-9])" * (term.text[-1].isalnum() and not term.prefix)
+    return re.compile(re.escape(term.text) + after_start + at_end, re.DOTALL)

@@ -44,14 +44,15 @@ class Records:
     def __init__(self, id: bytes, parts: Sequence[Part], fetcher: Fetcher, keeper: Keeper) -> None:
         self._id, self._parts, self._fetcher, self.keeper = id, parts, fetcher, keeper
         self.is_remote = fetcher.remote
+        self._last: tuple[_Place, Block] | None = None
         self.memo: dict[object, Any] = {}  # What one query has worked out about the slab.
 
     def get(self, name: bytes, decode: Decode[_T]) -> _T | None:
         """Return what the record of a name holds, or None if there is none."""
         held: tuple[_T | None] | None = self.keeper.get((self._id, name))
         if held is None:
-            found = self._rows_at(self._places([(name, name + b"\0")]), keep=True)
-            held = self._decoded(name, next((v for n, v in found if n == name), None), decode)
+            value = self._values([name], keep=True).get(name)
+            held = self._decoded(name, value, decode)
         return held[0]
 
     def get_all(self, names: Sequence[bytes], decode: Decode[_T]) -> list[_T]:
@@ -60,10 +61,9 @@ class Records:
 
     def get_each(self, names: Sequence[bytes], decoder: Callable[[bytes], Decode[_T]]) -> list[_T]:
         held = {name: self.keeper.get((self._id, name)) for name in names}
-        if missing := [(name, name + b"\0") for name, item in held.items() if item is None]:
-            for name, value in self._rows_at(self._places(missing), keep=False):
-                if held.get(name, ()) is None:
-                    held[name] = self._decoded(name, value, decoder(name))
+        if missing := [name for name, item in held.items() if item is None]:
+            for name, value in self._values(missing, keep=False).items():
+                held[name] = self._decoded(name, value, decoder(name))
             if None in held.values():
                 raise CorruptionError("a slab lacks a record that its directory lists")
         return [held[name][0] for name in names]
@@ -176,6 +176,23 @@ class Records:
             return chain.from_iterable(self._fetcher.blocks(self._wanted(places), keep))
         except NotCachedError:
             raise MissingError(self._wanted(places)) from None
+
+    def _values(self, names: list[bytes], keep: bool) -> dict[bytes, memoryview]:
+        """Return those of some records that exist.
+
+        The small records of a lane are read one after the other, so the last block is held on to.
+        """
+        places, last = self._places([(name, name + b"\0") for name in names]), self._last
+        is_held = last is not None and places == [last[0]]
+        blocks = [last[1]] if last and is_held else self._blocks(places, keep)
+        keys, found = sorted(self._id + name for name in names), {}
+        for place, block in zip(places, blocks, strict=True):
+            self._last = (place, block) if block.rows > 1 else None
+            first, final = block.key(0), block.key(block.rows - 1)
+            for key in keys[bisect_left(keys, first) : bisect_right(keys, final)]:
+                for row in block.span(key, key + b"\0"):
+                    found[key[len(self._id) :]] = block.val(row)
+        return found
 
     def _rows_at(self, places: Sequence[_Place], keep: bool) -> Iterator[tuple[bytes, memoryview]]:
         for block in self._blocks(places, keep):

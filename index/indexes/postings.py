@@ -176,9 +176,10 @@ class Postings:
             ]
         for page in self._records.pages(self._stem, self._spans(ranges), _decode_page):
             near = span_of(terms, page.terms[0].as_py(), page.terms[-1].as_py() + b"\0")
-            at = pc.index_in(terms[near], value_set=page.terms)
-            if len(theirs := np.flatnonzero(valid(at))):
-                yield page, slots(at, "i4")[theirs].astype(np.int64), theirs + near.start
+            at = pc.index_in(page.terms, value_set=terms[near])
+            if at.null_count < len(at):
+                own = np.flatnonzero(valid(at))
+                yield page, own, slots(at, "i4")[own].astype(np.int64) + near.start
 
     def _spans(self, ranges: Sequence[KeyRange]) -> list[Span]:
         stem = self._stem

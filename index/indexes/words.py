@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyroaring import BitMap
 
-from index.bitmap.posting import Positions, positions_of
+from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns.directory import Directory, Head
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition, Search
@@ -120,6 +120,9 @@ def rows_with_values(lane: Lane, places: Positions) -> BitMap:
     """Return the rows that have the values at some rising places of a lane's dictionary."""
     if "values" in lane.head.indexes and len(places) <= _FEW_VALUES:
         return VALUE_INDEX.postings(lane).holders_of(take(lane.keys, places))
+    if len(places) == len(lane.head.zones) == 1:  # A search may meet hundreds of such lanes.
+        (chunk,) = lane.load([0])
+        return bitmap_of(chunk.positions()[chunk.codes == places[0]])
     chosen = np.zeros(lane.head.distinct, np.bool_)
     chosen[places] = True
     return lane.rows_with(chosen, lane.rows)

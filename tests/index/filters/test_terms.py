@@ -101,7 +101,7 @@ def test_a_term_is_read_as_it_is_written(text, prefix):
     assert read_terms(str(term)) == (term,)
 
 
-@given(TEXTS, AT_ONCE, st.booleans(), st.data())
+@given(TEXTS | st.lists(st.text("aB1 .\n"), min_size=1), AT_ONCE, st.booleans(), st.data())
 def test_terms_agree_with_the_naive_rule(texts, at_once, prefix, data):
     source = data.draw(st.sampled_from(texts)) or "a"
     start = data.draw(st.integers(0, len(source) - 1))
@@ -110,7 +110,8 @@ def test_terms_agree_with_the_naive_rule(texts, at_once, prefix, data):
     expected = [naive.has(text, written, prefix) for text in texts]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(letters, "_BYTES_AT_ONCE", at_once)
-        assert has_term(array, term).tolist() == expected
+        assert has_term(pa.concat_arrays([array] * 17), term).tolist() == expected * 17
+    assert [has_term(array[at : at + 1], term)[0] for at in range(len(array))] == expected
     asked = needs_of(term)
     for keys, matches in zip(keys_by_row(array), expected, strict=True):
         assert meets(keys, asked) == matches or not (matches or asked.exact)
