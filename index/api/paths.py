@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from index.api.queries import Queries
+from index.api.base import TableBase
 from index.columns.batch import RowBatch
 from index.filters import Path
 from index.format.limits import TableLimits
@@ -15,7 +15,7 @@ from index.values.buffers import whole
 from index.values.types import is_list
 
 
-def typed(tables: Sequence[Queries], path: Path) -> Path:
+def typed(tables: Sequence[TableBase], path: Path) -> Path:
     """Return a path with a type that takes all its values in some tables.
 
     Raises:
