@@ -232,6 +232,9 @@ class Handle:
 
         return self._view.writer().commit(in_memory).meta
 
+    def transaction(self) -> Transaction:
+        return Transaction(self._view.writer())
+
     @contextmanager
     def step(self, tx: Transaction) -> Iterator[None]:
         """Run a block as a step of a transaction, which cannot commit if the block fails."""

@@ -37,6 +37,10 @@ class BitmapExpression(Struct, frozen=True):
     def __invert__(self) -> "BitmapExpression":
         return _Operation("~", (self,))
 
+    def __bool__(self) -> bool:
+        # Otherwise `a and b` would quietly be all of `b`.
+        raise TypeError("combine bitmap expressions with &, | and ~, not with and, or and not")
+
 
 class _Operation(BitmapExpression, frozen=True):
     operator: Literal["|", "&", "~"]

@@ -120,3 +120,10 @@ def test_long_chains_work_and_a_blow_up_is_refused():
         as_query(reduce(and_, map(or_, keys[:40], keys[40:])))
     with pytest.raises(QueryError, match="nested too deeply"):
         as_query(reduce(lambda inner, one: ~inner | one, keys))
+
+
+@pytest.mark.parametrize("left", [a, ~a, a | b, BitmapLiteral.include(a), as_query(a & ~b)])
+def test_pythons_own_operators_are_refused(left):
+    for combine in (lambda: left and b, lambda: left or b, lambda: not left):
+        with pytest.raises(TypeError, match="with &, \\| and ~"):
+            combine()
