@@ -23,6 +23,9 @@ class View(Table):
     def __repr__(self) -> str:
         return f"{super().__repr__()}.where(...)"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a view cannot be pickled, as it holds the whole table's cache")
+
     def page(
         self,
         where: str | None = None,

@@ -15,7 +15,6 @@ from index.query.matcher import Matcher
 from index.query.order import mark_of, top
 from index.query.pages import ids_from, ordered_by
 from index.query.plan.projection import Projection
-from index.values import is_keyed
 
 
 class Surroundings(NamedTuple):
@@ -48,12 +47,12 @@ def rows_around(matcher: Matcher, asked: Surroundings, shown: Projection) -> pa.
 
 
 def _shares_value(matcher: Matcher, path: Path, row_id: int) -> Filter:
-    """Return a filter for the rows that have one of a row's values at a path, or like it none."""
-    Holds(matcher, path, "go by")  # Refuses values that cannot be compared.
+    """Return a filter for the rows that have a row's value at a path, or like it have none."""
+    if Holds(matcher, path, "go by").is_several:
+        raise QueryError(f"cannot go by {path}, since a row can have several values of it")
     (batch,) = batches_of(matcher.version, np.array([row_id], np.int64), [path])
-    found = (each.values for each in batch.leaves(path) if is_keyed(each.values.type))
-    if not (values := [value for each in found for value in each]):
+    found = (each.values for each in batch.leaves(path, as_text=True))
+    if (values := next((each for each in found if len(each) > each.null_count), None)) is None:
         return IsNull(path)
-    where = " OR ".join(f"{quote_name(path)} = :v{at}" for at in range(len(values)))
-    params = {f"v{at}": value for at, value in enumerate(values)}
-    return compile_filter(where, params, matcher.version.manifest.query_types)
+    types = matcher.version.manifest.query_types
+    return compile_filter(f"{quote_name(path)} = :value", {"value": values[0]}, types)

@@ -4,7 +4,7 @@ No query gives anything of a deleted row, so none needs to know that it runs on 
 objects are values too, so a view's structs have only the fields that its own rows have.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -24,6 +24,7 @@ from index.format.ids import NO_ROWS, Buckets, ids_in, inside, without
 from index.format.lazy import lazy
 from index.format.manifest import Field, Manifest
 from index.format.ranges import Ranges
+from index.format.rows import Batch, RowReader
 from index.format.slabs import Slab
 from index.format.type_codes import code_of, type_of
 from index.format.version import TableVersion
@@ -31,6 +32,7 @@ from index.indexes.slab import SlabIndex
 from index.query.fields import fields_without_lanes
 from index.query.matcher import Matcher
 from index.values.types import is_list
+from persist.bulk import Ints
 
 _Route = tuple[bytes, tuple[str, ...]]  # A column's id, and the fields on the way down from it.
 _SLABS_AT_ONCE = 256
@@ -50,6 +52,14 @@ class _ViewManifest(Manifest, frozen=True):
         return NarrowedTypes(Manifest(self.fields).query_types)
 
 
+class _CopyingReader(RowReader):
+    """A slice of an array would take its neighbours along, as into a pickle of a result."""
+
+    def take(self, ids: Ints, fields: Sequence[Field], keep: bool = True) -> Iterator[Batch]:
+        for batch in super().take(ids, fields, keep):
+            yield Batch(batch.ids, [pa.concat_arrays([each]) for each in batch.arrays])
+
+
 class ViewVersion(TableVersion):
     """The rows of a version that a matcher finds. That version may be a view's itself."""
 
@@ -66,6 +76,10 @@ class ViewVersion(TableVersion):
 
     def slabs_in(self, members: range | None = None) -> list[Slab]:
         return [slab for slab in super().slabs_in(members) if slab.spans in self._spans]
+
+    @property
+    def rows(self) -> RowReader:
+        return _CopyingReader(self._sources, self.in_waves)
 
     def deleted(self, ids: Ranges = ranges.EVERY_ID) -> Buckets:
         return without(self.stored(ids), self.visible)

@@ -103,7 +103,7 @@ def _halfway(low: pa.Array, high: pa.Array, kind: pa.DataType) -> pa.Array:
     keys = zip(encode_keys(low).to_pylist(), encode_keys(high).to_pylist(), strict=True)
     sums = [int.from_bytes(one) + int.from_bytes(other) - 2 * domain.bias for one, other in keys]
     if domain.kind != "decimal":
-        halves = [(each + (each > 0)) // 2 for each in sums]
+        halves = [(each + 1) // 2 for each in sums]
     else:
         halves = [(each + (each < 0 and kind.precision <= _NARROW_DIGITS)) // 2 for each in sums]
     return decode_keys(binary_array([domain.key(each) for each in halves]), kind)
