@@ -10,3 +10,10 @@ class QueryError(ValueError):
 
 class InputError(ValueError):
     """The data cannot be stored as given. Nothing of it was committed."""
+
+
+class FailedFilesError(InputError):
+    """Nothing of some files of a feed was committed, and the others were. Each arg is one line."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)

@@ -80,7 +80,8 @@ class Edits(TableBase):
             idempotency_key: A load with a key that the table has seen does nothing.
             on_conflict: What to do with a row whose key is taken: refuse the whole load, `ignore`
                 the row, or `replace` the stored one, as `upsert` does.
-            replace_where: A filter whose matches are deleted in the same commit.
+            replace_where: A filter whose matches are deleted in the same commit. It must match the
+                new rows too.
             params: The values of that filter's `:name`s.
             executor: Where to read and index files in parallel.
             progress: Called with the fraction that is done.
@@ -91,7 +92,7 @@ class Edits(TableBase):
 
         Raises:
             InputError: The data cannot be read or does not fit the table, or a key is missing or
-                taken.
+                taken. With `Files(new_only=True)`, the files that it does not name have landed.
         """
         replaces = None if replace_where is None else self._question(replace_where, params, None)
         load = loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces, tx=tx)

@@ -130,7 +130,8 @@ class Loading:
             search: For a new table, the columns and paths that get a search index.
             time: For a new table, the path of the events' time.
             on_conflict: What to do with a row whose key is taken, as in `Table.append`.
-            replace_where: A filter whose matches are deleted in the same commit.
+            replace_where: A filter whose matches are deleted in the same commit. It must match the
+                new rows too.
             params: The values of that filter's `:name`s.
             idempotency_key: A load with a key that the table has seen does nothing.
             executor: Where to read and index files in parallel.
@@ -142,7 +143,8 @@ class Loading:
 
         Raises:
             RejectedError: Another writer made the table meanwhile, and `data` cannot be read twice.
-            InputError: The data cannot be stored.
+            InputError: The data cannot be stored. With `Files(new_only=True)`, the files that it
+                does not name have landed.
         """
         self._handle.check_writable()
         find = partial(self._version_or_blank, name, _blank(index, key, search, time))

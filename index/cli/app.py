@@ -77,11 +77,14 @@ def _failure(error: Exception) -> list[str] | None:
 
     from index import BitmapScanError, InputError, QueryError
     from index.cli.errors import CommandError
+    from index.errors import FailedFilesError
     from index.render.sinks import OutputError
     from persist import PersistError
 
     if isinstance(error, MemoryError):
         return [str(error) if "memory" in str(error) else f"out of memory: {error}".strip(": ")]
+    if isinstance(error, FailedFilesError):
+        return list(error.args)
     if isinstance(error, QueryError):
         # The further lines point at the place in the filter, and correct it.
         return [*str(error).split("\n"), *getattr(error, "__notes__", ())]

@@ -19,7 +19,7 @@ from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
 from index.write.commit import Outcome, commit
-from index.write.feeds.landing import FilesFailedError, land_files
+from index.write.feeds.landing import land_files
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.records import FilesTakenError
 from index.write.feeds.selection import Selector
@@ -83,11 +83,7 @@ def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
 
 def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
     """Load data, and then do the upkeep that is due."""
-    try:
-        landed = land(version, request, guessed)
-    except FilesFailedError as error:
-        upkeep.after(error.landed.version, error.landed.edit)
-        raise
+    landed = land(version, request, guessed)
     return landed._replace(version=upkeep.after(landed.version, landed.edit))
 
 
@@ -200,14 +196,11 @@ def _change(
     loaded: Loaded | None,
     rows: NewRows,
 ) -> RowChange:
-    deletes = None if version.streams.id == NOT_CREATED else request.replaces
-    if loaded and loaded.grown_rows:
-        deletes, rows = loaded.grown_rows, replace(rows, copies=loaded.copies)
     return RowChange(
         _action(version, request),
-        rows,
+        replace(rows, copies=loaded.copies) if loaded else rows,
         request.on_conflict,
-        deletes,
+        None if version.streams.id == NOT_CREATED else request.replaces,
         receipt_of(request.idempotency_key),
         loaded,
         source.options,

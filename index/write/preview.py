@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from index.columns.shapes import shape_of_column
-from index.errors import InputError
+from index.errors import FailedFilesError, InputError
 from index.format.version import TableVersion
 from index.input import Source
 from index.input.columns import ByName
@@ -42,7 +42,7 @@ def _new_part(version: TableVersion, source: Source) -> Source:
     selector = Selector(version, source, replacing=False)
     entries = selector.select().entries
     if selector.files.failures:
-        raise InputError("\n".join(selector.files.failures))
+        raise FailedFilesError(*selector.files.failures)
     return source.only(entries)
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from index.errors import InputError
 from index.format import ranges
 from index.format.history import Record
-from index.format.ids import Buckets, add_ids, count_of, spans_of, without
+from index.format.ids import Buckets, add_ids, count_of, ids_of, spans_of, without
 from index.format.manifest import Manifest, Tally
 from index.format.marks import mark_parts
 from index.format.origins import origin_parts
@@ -27,7 +27,7 @@ from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
 from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit
 from index.write.feeds.loaded import Loaded
-from index.write.keys import NO_IDS, shown
+from index.write.keys import NO_IDS, Clashes, shown
 from index.write.overlap import OverlapFinder
 from index.write.receipts import receipt_version
 from index.write.schema_merge import with_draft, with_shapes
@@ -124,6 +124,9 @@ class RowChange:
         # This comes first, since keys of a type that the column cannot take cannot be compared.
         rows, manifest = self.rows, _manifest_for(version, self.rows)
         matched, clashes = self._overlaps.find(version, committing)
+        if self.loaded and self.loaded.grown:
+            others = ~np.isin(clashes.theirs, ids_of(matched := self.loaded.grown))
+            clashes = Clashes(clashes.theirs[others], clashes.ours[others])
         if self.rows_for:
             rows = self.rows_for(version, matched, committing)
             manifest = _manifest_for(version, rows)

@@ -67,7 +67,7 @@ def load(
     ] = None,
     param: Parameters = None,
     new_only: Annotated[
-        bool, Option("--new-only", help="Leave out files that earlier --new-only loads took.")
+        bool, Option("--new-only", help="Load only the files and lines that are new.")
     ] = False,
     idempotency_key: Annotated[
         str | None, Option(metavar="TEXT", help="Do nothing if a load has used this text.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from index.errors import InputError
+from index.errors import FailedFilesError, InputError
 from index.format.version import NOT_CREATED
 from index.input import Source, note
 from index.input.fingerprints import is_about_one_file
+from index.upkeep import due as upkeep
 from index.write.commit import Outcome, commit
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.selection import Selection, Selector
@@ -15,12 +16,6 @@ from persist import NotFoundError, StorageError
 
 # Commits staged rows. Its last argument says that no file has failed.
 CommitRows = Callable[[Source, NewRows, Loaded, bool], Outcome]
-
-
-class FilesFailedError(InputError):
-    """Some files of a feed failed. The others have `landed`."""
-
-    landed: Outcome
 
 
 def land_files(
@@ -53,7 +48,8 @@ def land_files(
     for text in selection.notes:
         note(text)
     if files.failures:
-        raise _failed(files.failures, landed)
+        upkeep.after(landed.version, landed.edit)
+        raise FailedFilesError(*files.failures, _summary(len(files.failures), landed))
     return landed
 
 
@@ -64,13 +60,10 @@ def _without_rows(selector: Selector, selection: Selection) -> Outcome:
     return commit(version, Loaded(version, selection).prepare_alone)
 
 
-def _failed(failures: list[str], landed: Outcome) -> FilesFailedError:
-    count = len(failures)
+def _summary(count: int, landed: Outcome) -> str:
     summary = "1 file failed, and is" if count == 1 else f"{count:,} files failed, and are"
     summary += " left for a later load"
     if landed.edit and (record := landed.edit.record):
         rows = "1 row" if record.added == 1 else f"{record.added:,} rows"
         summary += f". The others added {rows} (version {landed.seqno})"
-    error = FilesFailedError("\n".join([*failures, summary]))
-    error.landed = landed
-    return error
+    return summary

@@ -11,7 +11,6 @@ from index.format.ids import add_ids, spans_of, without
 from index.format.origins import Copies, origins_of
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import TableVersion
-from index.query.live import Question
 from index.write.commit import Apply, Edit
 from index.write.feeds.records import FileRecord, FilesTakenError, Records, encode, pairs_of
 from index.write.feeds.selection import Selection
@@ -39,16 +38,14 @@ class Loaded:
                 self._last[name] = place + rows - 1
             place += rows
         # The stored last records that have grown, which the load replaces as `update` would.
-        ids = list(selection.grown.values())
-        self._grown = add_ids({}, np.array(ids, np.int64))
-        self.grown_rows = Question(version.handle, "_id IN :ids", {"ids": ids}) if ids else None
+        self.grown = add_ids({}, np.array([*selection.grown.values()], np.int64))
         pairs = [(place, selection.grown[n]) for n, place in firsts.items() if n in selection.grown]
         places, originals = np.array(pairs, np.int64).reshape(-1, 2).T
         self.copies = Copies(places, origins_of(version, originals))
 
     def check_untaken(self, version: TableVersion) -> None:
         seen = self._selection.seen
-        if self._grown and without(self._grown, version.live(spans_of(self._grown))):
+        if self.grown and without(self.grown, version.live(spans_of(self.grown))):
             raise FilesTakenError("a last record that has grown was deleted")
         if seen is None or (parts := version.parts("files")) == self._checked:
             return

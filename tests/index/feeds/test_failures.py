@@ -130,8 +130,9 @@ def test_the_command_exits_with_1_and_says_what_landed(folder, tmp_path, capsys)
     folder.write("a.jsonl", lines(1))
     folder.write("b.jsonl", "{broken\n")
     assert main(["load", str(tmp_path / "s"), "t", str(folder.root), "--new-only"]) == 1
-    said = capsys.readouterr().err
-    assert "b.jsonl, line 1" in said and "1 file failed" in said and "added 1 row" in said
+    failure, summary = capsys.readouterr().err.splitlines()
+    assert "b.jsonl, line 1" in failure
+    assert summary.startswith("1 file failed") and "added 1 row" in summary
 
 
 def test_a_source_that_matches_nothing_has_a_note(place, caplog):

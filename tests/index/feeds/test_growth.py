@@ -51,6 +51,14 @@ def test_new_lines_are_loaded_and_a_half_written_one_is_mended(place, caplog):
     assert len(caplog.messages) == (place.client is not None)  # An object is meant to be whole.
 
 
+def test_a_column_named_id_is_not_taken_for_the_row_s_own(folder):
+    folder.write("a.csv", "_id,n\n1,1\n0,2")
+    folder.load()
+    folder.append("a.csv", "2\n")
+    folder.load()
+    assert folder.column() == [1, 22]
+
+
 def test_a_last_line_that_only_gets_its_end_keeps_its_id(folder):
     for name, text, more in ("a.csv", "n\n1", "\n2\n"), ("b.jsonl", '{"n": 3}', "\n" + lines(4)):
         folder.write(name, text)

@@ -8,8 +8,8 @@ import pytest
 from index import InputError
 from persist.blob import open_blob
 from persist.testing import FaultyBlob
+from tests.index.feeds.test_changing_tables import through_a_writer
 from tests.index.table.driving import ENTRIES, NOW, SMALL, no_failed_upkeep, opened, rows
-from tests.index.table.test_feeds import through_a_writer
 from tests.release.conftest import FIXTURE
 from tests.release.test_format import check_cursors
 
