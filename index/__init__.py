@@ -44,10 +44,12 @@ if TYPE_CHECKING:
         flatten_watermarked_buckets,
     )
     from index.upkeep.report import CompactReport
+    from index.watch.consuming import Batch
     from index.write.reports import LoadReport, LogEntry
 
 __all__ = [
     "ArrangementSource",
+    "Batch",
     "BitmapBucketIteratorSource",
     "BitmapBucketSource",
     "BitmapExpression",
@@ -111,6 +113,7 @@ _MODULES = {
     "LoadReport": "index.write.reports",
     "LogEntry": "index.write.reports",
     "IndexInfo": "index.query.sizes",
+    "Batch": "index.watch.consuming",
     "Table": "index.api.table",
     "Writer": "index.api.writer",
 }

@@ -4,6 +4,7 @@ from index.api.alters import Alters
 from index.api.changes import ChangeQueries
 from index.api.frames import Frames
 from index.api.summaries import Summaries
+from index.api.watching import Watching
 from index.errors import QueryError
 from index.filters import quote_name
 from index.format.history import Commit, read_history
@@ -12,7 +13,7 @@ from index.query.sizes import IndexInfo, describe_indexes, names_with
 from persist.bulk import whole_number
 
 
-class Table(Alters, ChangeQueries, Summaries, Frames):
+class Table(Alters, ChangeQueries, Summaries, Frames, Watching):
     """Rows with rising ids, and questions about them. Get one from a `Database`.
 
     Wherever a query names a column, it also takes a path such as `actor.name`, or `_id` for the

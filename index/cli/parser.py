@@ -31,6 +31,7 @@ COMMANDS = {
     "alter": "alter",
     "diff": "changes",
     "follow": "changes",
+    "detect": "detect",
     "ui": "ui",
     "status": "status",
     "log": "status",

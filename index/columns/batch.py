@@ -101,7 +101,7 @@ class RowBatch:
         if isinstance(condition, Search):
             found = self._searched(path)
         else:
-            found = self.leaves(path, condition.reads_quoted)
+            found = self.leaves(path, condition.reads_quoted, condition.reads_objects)
             if condition.reads_whole:
                 found = [*found, *self._whole(convert(self._columns[path.column], pa.string()))]
         for _, rows, values in found:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from index.format import ranges
 from index.format.history import file_lists, records
 from index.format.marks import mark_parts
+from index.format.origins import outlived_records
 from index.format.slabs import Slab
 from index.format.streams import CODECS, Streams, parts_of_pairs, tables_in
 from index.format.threads import on_threads
@@ -79,7 +80,12 @@ def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) 
         results = executor.map(_run, [_Job(ticket, version.streams, group) for group in groups])
         for group, result in zip(groups, results, strict=True):
             version = _replaced(version, [group], result, counts)
-    for prepare in (_prepare_leaving_older_format, prepare_conversion, _prepare_forgetting):
+    for prepare in (
+        _prepare_leaving_older_format,
+        prepare_conversion,
+        _prepare_forgetting,
+        _prepare_fewer_origins,
+    ):
         version = commit(version, prepare).version
 
 
@@ -186,3 +192,17 @@ def _prepare_forgetting(version: TableVersion) -> Apply | None:
     _log.info("removing the old history of %r", version.name)
     parts = parts_of_pairs(version.handle.stage(version.meta.seqno), dict.fromkeys(keys, b""))
     return lambda met: Edit(met.manifest, met.tally, {"history": parts})
+
+
+def _prepare_fewer_origins(version: TableVersion) -> Apply | None:
+    """Remove the origins of rows that have been erased."""
+    if not (keys := outlived_records(version)):
+        return None
+    parts = parts_of_pairs(version.handle.stage(version.meta.seqno), dict.fromkeys(keys, b""))
+
+    def apply_to(met: TableVersion) -> Edit:
+        if met.tally.alters != version.tally.alters:  # A restore may have brought the rows back.
+            raise StaleError
+        return Edit(met.manifest, met.tally, {"origins": parts})
+
+    return apply_to

@@ -74,7 +74,7 @@ def _rule(file: Path, rule: SigmaRule | SigmaCorrelationRule, filters: list[Sigm
         return broken(str(file), "it has no title")
     if isinstance(rule, SigmaCorrelationRule):
         return broken(rule.title, "it is a correlation", str(file))
-    if not rule.detection.parsed_condition:
+    if not rule.detection.condition:
         return broken(rule.title, _reason(rule.errors[-1]), str(file))
     try:
         for each in filters:

@@ -1,9 +1,9 @@
 """`diff` and `follow`: how a filter's matches change from version to version."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pyarrow as pa
 from pyroaring import BitMap64
@@ -23,9 +23,11 @@ from index.cli.arguments import (
     Unguarded,
     Where,
     as_of_version,
+    as_typed,
     columns_of,
     format_of,
     open_to_read,
+    open_to_write,
     params_of,
     seconds_of,
     version_of,
@@ -40,6 +42,11 @@ _IDS_AT_ONCE = 65_536
 class Side(StrEnum):
     ENTERED = "entered"
     LEFT = "left"
+
+
+class Start(StrEnum):
+    OLDEST = "oldest"
+    NOW = "now"
 
 
 class TextFormat(StrEnum):
@@ -105,6 +112,12 @@ def follow(
     after: Annotated[
         str | None, Option(metavar="V", help=f"Start after {VERSION_HELP}. Default: now.")
     ] = None,
+    consumer: Annotated[
+        str | None, Option(metavar="NAME", help="Go on from where this consumer left off.")
+    ] = None,
+    start: Annotated[
+        Start | None, Option("--start", help="Where a new consumer begins. Default: oldest.")
+    ] = None,
     timeout: Annotated[
         str | None, Option(metavar="SECONDS", help="End after this long with no new match.")
     ] = None,
@@ -117,23 +130,50 @@ def follow(
 ) -> None:
     """Write new matches as they are committed.
 
-    After each commit's rows, standard error gets its version, from which --after resumes.
+    With --consumer, the table remembers what has been written, and the next run goes on from there.
+    Without, standard error gets each commit's version, from which --after resumes.
 
-    Example:
+    Examples:
       bitstrata follow data events "status >= 500" --format jsonl --timeout 60
+      bitstrata follow data events "type = 'login'" --consumer siem --format jsonl
     """
+    if consumer is not None and after is not None:
+        raise BadParameter("give either --consumer or --after")
+    if consumer is None and start is not None:
+        raise BadParameter("it needs --consumer", param_hint="--start")
     params, names = params_of(param, where), columns_of(columns)
-    start = None if after is None else version_of("--after", after)
+    since = None if after is None else version_of("--after", after)
     patience = seconds_of(timeout)
-    sink, schema = standard_output(), None
-    with open_to_read(store) as database:
+    with (open_to_read if consumer is None else open_to_write)(store) as database:
         source = database.table(table)
         names = names and source.scan("FALSE", names).schema.names
-        for version, _, rows in source.follow(where, start, patience, params, as_json=True):
-            rows = rows.select(names) if names else rows
-            if schema is None or rows.schema.names != schema.names:  # New columns, new header.
-                schema = rows.schema
-                write = text_writer(sink, Format(format), schema, not unguarded)
-            for batch in rows.to_batches(_IDS_AT_ONCE):
-                write(batch)
-            note(f"version {version}: {counted(len(rows), 'row')}")
+        write = _stream_writer(Format(format), names, not unguarded)
+        if consumer is None:
+            for version, _, rows in source.follow(where, since, patience, params, as_json=True):
+                write(rows)
+                note(f"version {version}: {counted(len(rows), 'row')}")
+            return
+        first: Literal["oldest", "now"] = "now" if start is Start.NOW else "oldest"
+        for batch in source.consume(
+            as_typed(consumer), where, first, patience, params, as_json=True
+        ):
+            write(batch.rows)
+            batch.ack()
+
+
+def _stream_writer(
+    format: Format, names: list[str] | None, guard: bool
+) -> Callable[[pa.Table], None]:
+    """Return a function that has put its rows on standard output by the time that it returns."""
+    sink, header = standard_output(), None
+    write_batch: Callable[[pa.RecordBatch], None]
+
+    def write(rows: pa.Table) -> None:
+        nonlocal header, write_batch
+        rows = rows.select(names) if names else rows
+        if rows.schema.names != header:  # New columns, new header.
+            header, write_batch = rows.schema.names, text_writer(sink, format, rows.schema, guard)
+        for batch in rows.to_batches(_IDS_AT_ONCE):
+            write_batch(batch)
+
+    return write
