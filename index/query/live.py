@@ -18,7 +18,7 @@ from index.query.matcher import Matcher
 from index.query.pages import check_table
 from index.query.views import ViewVersion
 from persist import BlobMeta, ExpiredError, NotFoundError
-from persist.bulk import Handle, Task
+from persist.bulk import Handle, Task, Traffic
 
 _R = TypeVar("_R")
 
@@ -49,7 +49,10 @@ class Scope:
     def __call__(self, version: TableVersion, context: Context, now: int | None) -> ViewVersion:
         now = None if not self.uses_now else now if self._now is None else self._now
         if (last := self._last) is None or last[:2] != (version, now):
-            last = self._last = version, now, ViewVersion(self._matcher(version, context, now))
+            own = context.again()
+            own.traffic = Traffic()  # The query's may be counting already.
+            with own.running():
+                last = self._last = version, now, ViewVersion(self._matcher(version, own, now))
         return last[2]
 
 
@@ -80,8 +83,7 @@ class Question:
             self.context = self.context.again()
         self._asked = True
         if self._scope is not None:
-            with self.context.running():
-                version = self._scope(version, self.context, self.now)
+            version = self._scope(version, self.context, self.now)
         token = CHECK.set(self.context.check if self.context.is_timed else None)
         try:
             types = version.manifest.query_types
