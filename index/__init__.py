@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from index.api.writer import Writer
     from index.bitmap.index import BitmapIndex
     from index.bitmap.source import ArrangementSource
-    from index.errors import InputError, QueryError
+    from index.errors import DuplicateKeyError, InputError, QueryError
     from index.format.history import Commit
     from index.input import Files
     from index.query.changes import Change, Diff
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from index.watch.consuming import Batch
     from index.write.reports import LoadReport, LogEntry
 
+    __version__: str
+
 __all__ = [
     "ArrangementSource",
     "Batch",
@@ -67,6 +69,7 @@ __all__ = [
     "CompactReport",
     "Database",
     "Diff",
+    "DuplicateKeyError",
     "Files",
     "IndexInfo",
     "InputError",
@@ -99,6 +102,7 @@ __all__ = [
 _MODULES = {
     "BitmapIndex": "index.bitmap.index",
     "ArrangementSource": "index.bitmap.source",
+    "DuplicateKeyError": "index.errors",
     "InputError": "index.errors",
     "QueryError": "index.errors",
     "Files": "index.input",
@@ -121,6 +125,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("bitstrata")
         if name not in __all__:
             return _submodule(name)
         value = globals()[name] = getattr(import_module(_MODULES.get(name, "index.scan")), name)

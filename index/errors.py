@@ -17,3 +17,15 @@ class FailedFilesError(InputError):
 
     def __str__(self) -> str:
         return "\n".join(self.args)
+
+
+class DuplicateKeyError(InputError):
+    """A row's key is in the table already, or is in the data twice.
+
+    Attributes:
+        key: The key's value.
+    """
+
+    def __init__(self, message: str, key: object = None) -> None:
+        super().__init__(message)
+        self.key = key

@@ -126,20 +126,29 @@ class Edits(TableBase):
         """
         return self._load(loading.Load(data, "replace", idempotency_key, executor, progress))
 
-    def writer(self, max_delay: float = 0.2, *, max_rows: int = 50_000) -> "Writer":
+    def writer(
+        self,
+        max_delay: float = 0.2,
+        *,
+        max_rows: int = 50_000,
+        on_conflict: Literal["error", "ignore", "replace"] = "error",
+    ) -> "Writer":
         """Return a writer, which appends single rows from many threads or tasks in shared commits.
 
         Args:
             max_delay: The most seconds for which a row waits for others to join it. A commit
                 begins sooner once rows stop coming, but never before the one under way has ended.
             max_rows: How many rows may wait for the next commit before `add` waits too.
+            on_conflict: What to do with a row whose key is taken: fail its future with
+                `DuplicateKeyError`, `ignore` the row, or `replace` the stored one.
 
         Raises:
+            InputError: `on_conflict` is given for a table with no key.
             RejectedError: The table is read-only.
         """
         from index.api.writer import Writer
 
-        return Writer(self._live, max_delay, max_rows)
+        return Writer(self._live, max_delay, max_rows, on_conflict=on_conflict)
 
     def delete(self, where: str, params: Params = None) -> int:
         """Delete the rows that match at the moment of the commit.

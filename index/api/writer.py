@@ -1,15 +1,11 @@
-"""`Writer`: single rows from many callers, committed together.
-
-buffering    the rows that wait, and the threads that commit them
-rows         a row that waits, and its future
-committing   commits one batch, and tells each row what became of it
-sifting      finds the rows of a batch that the table cannot take
-"""
+"""`Writer`: single rows from many callers, committed together."""
 
 from typing import Self
 
 from index.errors import InputError
 from index.query.live import LiveTable
+from index.write.load import Load
+from index.write.staging import OnConflict
 from index.write.writer.buffer import Buffer
 from index.write.writer.pending import RowFuture
 from persist.bulk import whole_number
@@ -18,18 +14,23 @@ from persist.bulk import whole_number
 class Writer:
     """Takes single rows from many threads or tasks, and commits all that wait together.
 
-    Get one from `Table.writer`. Leaving its `with` block closes it, also after an exception. In
-    the child of a `fork` it starts empty, since the rows that were waiting are the parent's.
+    Get one from `Table.writer`. Leaving its `with` or `async with` block closes it, also after an
+    exception. In the child of a `fork` it starts empty, since the waiting rows are the parent's.
     """
 
-    def __init__(self, live: LiveTable, max_delay: float, max_rows: int) -> None:
+    def __init__(
+        self, live: LiveTable, max_delay: float, max_rows: int, *, on_conflict: OnConflict = "error"
+    ) -> None:
         live.handle.check_writable()
+        Load(None, on_conflict)  # Refuses an unknown word.
+        if on_conflict != "error" and live.current().manifest.key_name is None:
+            raise InputError(f"on_conflict={on_conflict!r} needs a table with a key")
         if isinstance(max_delay, bool) or not (
             isinstance(max_delay, int | float) and max_delay >= 0
         ):
             raise InputError(f"max_delay must be seconds, zero or more, not {max_delay!r}")
         max_rows = whole_number("max_rows", max_rows, 1, None, InputError)
-        self._buffer = Buffer(live, max_delay, max_rows)
+        self._buffer = Buffer(live, max_delay, max_rows, on_conflict)
 
     def add(self, row: object) -> RowFuture:
         """Copy a row into the buffer. If that is full, first wait for room.
@@ -65,3 +66,11 @@ class Writer:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)

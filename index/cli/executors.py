@@ -1,4 +1,4 @@
-"""The executors behind `load --jobs` and `load --scheduler`."""
+"""The executors behind `--jobs` and `--scheduler`."""
 
 import logging
 import multiprocessing
@@ -40,7 +40,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
         yield pool
     except BrokenExecutor as error:
         raise CommandError(
-            "a worker died, perhaps for lack of memory. Nothing was committed: try fewer --jobs"
+            "a worker died, perhaps for lack of memory. No rows have changed: try fewer --jobs"
         ) from error
     except BaseException:
         for worker in set(multiprocessing.active_children()) - others:

@@ -14,7 +14,7 @@ from index import Database, Files, LoadReport, QueryError, Table
 from index.cli.arguments import open_to_write
 from index.cli.errors import CommandError
 from index.cli.output.amounts import some_of
-from index.filters import resolve_path
+from index.filters import quote_name, resolve_path
 from index.input import find_entries
 from persist import NotFoundError
 
@@ -33,6 +33,7 @@ class LoadTarget:
     indexed: list[str] | None
     searched: list[str] | None
     key: str | None
+    time: str | None
     on_conflict: Literal["error", "ignore", "replace"]
     replace_where: str | None
     params: Mapping[str, object]
@@ -77,6 +78,7 @@ class LoadTarget:
             index=self.indexed,
             key=self.key,
             search=self.searched,
+            time=self.time,
             on_conflict=self.on_conflict,
             replace_where=self.replace_where,
             params=self.params,
@@ -95,9 +97,11 @@ class LoadTarget:
                     f"there is no table {self.name!r}. To make it with {flag}, add --key"
                 )
             return False
-        if (self.key, self.indexed, self.searched) != (None, None, None):
+        if (self.key, self.time, self.indexed, self.searched) != (None,) * 4:
             table = database.table(self.name)
             self._check_key(table)
+            if self.time is not None:
+                self._check_time(table, self.time)
             if self.indexed is not None:
                 asked = [*self.indexed, *filter(None, [table.key])]
                 self._check_listed(table, "index", asked, table.indexed)
@@ -112,6 +116,19 @@ class LoadTarget:
                 f"--key {self.key}: the table {self.name!r} has {has}, which not even `bitstrata "
                 "alter` can change. Leave the flag out, or load into a new table"
             )
+
+    def _check_time(self, table: Table, asked: str) -> None:
+        types = {field.name: field.type for field in table.schema}
+        if not types:  # It has had no data to take a time from.
+            return
+        with suppress(QueryError):
+            if quote_name(resolve_path(asked, types)).lower() == (table.time or "").lower():
+                return
+        has = "no time" if table.time is None else f"its time in {table.time}"
+        raise CommandError(
+            f"--time {asked}: the table {self.name!r} has {has}. Leave the flag out, or first run: "
+            f"bitstrata alter STORE {shlex.quote(self.name)} --time {shlex.quote(asked)}"
+        )
 
     def _check_listed(self, table: Table, flag: str, asked: list[str], has: list[str]) -> None:
         types = {field.name: field.type for field in table.schema}

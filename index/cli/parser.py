@@ -21,6 +21,9 @@ COMMANDS = {
     "facet": "summaries",
     "histogram": "summaries",
     "aggregate": "summaries",
+    "fields": "questions",
+    "compare": "questions",
+    "context": "questions",
     "hunt": "hunt",
     "sql": "sql",
     "schema": "tables",
@@ -45,6 +48,7 @@ COMMANDS = {
 }
 _TAKE_A_FILTER = (
     *("query", "count", "facet", "histogram", "aggregate", "sql"),
+    *("fields", "compare", "context"),
     *("delete", "update", "diff", "follow"),
 )
 

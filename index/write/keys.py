@@ -12,6 +12,7 @@ from pyroaring import BitMap
 
 from index.bitmap.keys import big_endian, buckets_of
 from index.bitmap.posting import BUCKET_BITS, bitmap_of
+from index.errors import DuplicateKeyError
 from index.format import ranges
 from index.format.ids import ids_of
 from index.format.ranges import Ranges
@@ -180,6 +181,13 @@ def shown(value: pa.Scalar) -> str:
     if pa.types.is_temporal(value.type):  # Python's own types hold only some of these.
         return show_rank(domain_of(value.type), value.value)
     return f"{value.as_py()!r:.200}"
+
+
+def duplicate(message: str, value: pa.Scalar) -> DuplicateKeyError:
+    try:
+        return DuplicateKeyError(message, value.as_py())
+    except (ValueError, OverflowError):  # A time that Python has no type for.
+        return DuplicateKeyError(message, value)
 
 
 def _pairs(keys: pa.Array, theirs: Ints, own: pa.Array, ours: Ints) -> Clashes:

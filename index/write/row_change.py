@@ -27,7 +27,7 @@ from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
 from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit
 from index.write.feeds.loaded import Loaded
-from index.write.keys import NO_IDS, Clashes, shown
+from index.write.keys import NO_IDS, Clashes, duplicate, shown
 from index.write.overlap import OverlapFinder
 from index.write.receipts import receipt_version
 from index.write.schema_merge import with_draft, with_shapes
@@ -224,4 +224,4 @@ def _taken_key(version: TableVersion, row: Ints, action: str) -> InputError:
     )
     if action == "update":
         advice = "Choose another value, or first delete the row that has it"
-    return InputError(f"the table has the key {key.name} = {shown(value)} already. {advice}")
+    return duplicate(f"the table has the key {key.name} = {shown(value)} already. {advice}", value)

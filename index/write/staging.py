@@ -13,7 +13,6 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from index.columns.shapes import shape_of_column
-from index.errors import InputError
 from index.format import ranges
 from index.format.ids import from_ranges, ids_of
 from index.format.manifest import Manifest
@@ -25,7 +24,7 @@ from index.values.buffers import whole
 from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
 from index.write.commit import Edit, commit_edit
 from index.write.cutting import SlabRows, Unplaced, cut, placed
-from index.write.keys import NO_IDS, LoadKeys, shown
+from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.schema import Draft
 from persist.bulk import Ints
 
@@ -141,9 +140,10 @@ def reserve(version: TableVersion, count: int) -> int:
 
 def check_repeats(rows: NewRows, on_conflict: OnConflict) -> None:
     if on_conflict == "error" and rows.keys is not None and rows.keys.repeated is not None:
-        raise InputError(
+        raise duplicate(
             f"the data has the key {rows.draft.key_name} = {shown(rows.keys.repeated)} twice. "
-            "An upsert would keep the last"
+            "An upsert would keep the last",
+            rows.keys.repeated,
         )
 
 

@@ -23,7 +23,7 @@ from index.values.types import is_moment
 from index.write.builder import SMALL_BYTES, Staged, joined_shapes
 from index.write.commit import Outcome, commit
 from index.write.cutting import cut
-from index.write.keys import NO_IDS, LoadKeys, shown
+from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.names import field_named
 from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
@@ -116,9 +116,10 @@ class _Copies:
     def _check_key(self, manifest: Manifest, matched: Buckets) -> None:
         key = self._constants.get(manifest.key_name or "")
         if key is not None and not key.null_count and count_of(matched) > 1:
-            raise InputError(
+            raise duplicate(
                 f"{count_of(matched):,} rows match, and only one can have the key "
-                f"{manifest.key_name} = {shown(key[0])}"
+                f"{manifest.key_name} = {shown(key[0])}",
+                key[0],
             )
 
     def _as_fresh(self, version: TableVersion, ids: Buckets, committing: bool) -> NewRows | None:

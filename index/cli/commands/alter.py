@@ -59,10 +59,11 @@ def alter(
     types: Annotated[Names, _flag("--type", "A=TYPE", "Change a type. Repeatable.")] = None,
     add_index: Annotated[Names, _flag("--add-index", "A,B", "Index columns or paths.")] = None,
     add_search: Annotated[Names, _flag("--add-search", "A,B", "Index their words.")] = None,
+    time: Annotated[str | None, _flag("--time", "PATH", "Set the events' time.")] = None,
     rename_to: Annotated[str | None, _flag("--rename-to", "NAME", "Rename the table.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a table's columns, indexes or name.
+    """Change a table's columns, indexes, time or name.
 
     The changes are made in the order of the flags below, and each is a commit of its own. All are
     checked against the table's columns before the first. If an index build is interrupted, run the
@@ -82,6 +83,8 @@ def alter(
         *_each("indexed", "create_index", "--add-index", add_index, "values"),
         *_each("indexed the words of", "create_index", "--add-search", add_search, "search"),
     ]
+    if time is not None:
+        steps.append(_Step(f"set the time to {as_typed(time)}", "set_time", (as_typed(time),)))
     if not steps and rename_to is None:
         raise BadParameter("say what to change, as with --add-index or --drop-column")
     changes = []

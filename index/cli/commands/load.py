@@ -58,6 +58,9 @@ def load(
         Several, Option("--search", metavar="A,B", help="Text columns that get a search index.")
     ] = None,
     key: Annotated[str | None, Option("--key", metavar="A", help="A unique column.")] = None,
+    time: Annotated[
+        str | None, Option("--time", metavar="PATH", help="The events' time. Default: detected.")
+    ] = None,
     upsert: Annotated[bool, Option("--upsert", help="Replace rows with the same key.")] = False,
     on_conflict: Annotated[
         OnConflict | None, Option(help="For a row whose key is taken. Default: error.")
@@ -167,6 +170,7 @@ def load(
         names_of("--index", index),
         names_of("--search", search),
         key and as_typed(key),
+        time and as_typed(time),
         "replace" if upsert else (on_conflict or OnConflict.ERROR).value,
         where,
         params_of(param, where),

@@ -1,5 +1,6 @@
 """`pin`, `unpin`, `compact`, `gc`, `verify` and `backup`: looking after a store."""
 
+import os
 from dataclasses import asdict
 from typing import Annotated
 
@@ -17,9 +18,12 @@ from index.cli.arguments import (
     open_to_write,
 )
 from index.cli.errors import CommandError
+from index.cli.executors import workers
 from index.cli.output.amounts import counted, sized
 from index.cli.output.streams import say_report
 from persist import BlobMeta, CorruptionError
+
+_WORTH_PROCESSES = 16 << 20  # Stored bytes. Starting them takes about a second.
 
 PinName = Annotated[str, Argument(metavar="NAME", callback=as_typed, help="The pin's name.")]
 
@@ -55,8 +59,15 @@ def unpin(store: StorePath, name: PinName, as_json: AsJson = False) -> None:
     say_report(as_json, {"unpinned": name}, f"unpinned {name}")
 
 
-def compact(store: StorePath, as_json: AsJson = False) -> None:
-    """Merge batches, and leave out deleted rows.
+def compact(
+    store: StorePath,
+    jobs: Annotated[
+        int | None,
+        Option("--jobs", min=1, metavar="N", help="Use N processes. Default: one for each core."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase deleted rows, complete the indexes, and merge batches.
 
     The room comes back when `gc` passes the earlier versions.
 
@@ -65,15 +76,18 @@ def compact(store: StorePath, as_json: AsJson = False) -> None:
     """
     with open_to_write(store) as database:
         before = _measured(database.store.meta)
-        database.compact()
+        is_large = before["live_bytes"] >= _WORTH_PROCESSES
+        with workers(jobs or (os.cpu_count() or 1 if is_large else 1), None) as executor:
+            report = database.compact(executor=executor)
         meta = database.store.meta
     after = _measured(meta)
     line = (
+        f"erased {counted(report.erased, 'deleted row')}, and rewrote {report.rewritten:,}; "
         f"batches: {before['batches']:,} -> {after['batches']:,}; "
         f"live: {sized(before['live_bytes'])} -> {sized(after['live_bytes'])} "
-        f"(version {meta.seqno})"
+        f"(version {report.version})"
     )
-    say_report(as_json, {"version": meta.seqno, "before": before, "after": after}, line)
+    say_report(as_json, asdict(report) | {"before": before, "after": after}, line)
 
 
 def _measured(meta: BlobMeta) -> dict[str, int]:

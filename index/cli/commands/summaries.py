@@ -120,7 +120,7 @@ def aggregate(
     table: TableName,
     aggregates: Annotated[
         str,
-        Argument(metavar="AGGREGATES", help="count, sum, avg, min or max, with commas between."),
+        Argument(metavar="AGGREGATES", help="count, sum, avg, min, max, median or quantile."),
     ],
     where: Where = None,
     by: Annotated[
@@ -146,6 +146,7 @@ def aggregate(
 
     Examples:
       bitstrata aggregate data events "count(*), min(ts), max(ts)" --by host
+      bitstrata aggregate data events "median(ms), quantile(ms, 0.95)" --by path
       bitstrata aggregate data events "sum(bytes) AS b" --by user --order-by b --desc --limit 10
     """
     params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)

@@ -11,6 +11,7 @@ from index.input import each_note_once
 from index.query.live import LiveTable
 from index.upkeep import due as upkeep
 from index.write.commit import Outcome
+from index.write.staging import OnConflict
 from index.write.writer.group import CommitGroup
 from index.write.writer.pending import Pending, RowFuture, copied
 from persist import RejectedError
@@ -29,7 +30,10 @@ _MOST_UPKEEP_BEHIND = 32  # Commits wait for upkeep that falls further behind th
 class Buffer:
     """The working half of a `Writer`, which describes the public methods."""
 
-    def __init__(self, live: LiveTable, max_delay: float, max_rows: int) -> None:
+    def __init__(
+        self, live: LiveTable, max_delay: float, max_rows: int, on_conflict: OnConflict
+    ) -> None:
+        self._on_conflict = on_conflict
         self._live, self._max_delay, self._max_rows = live, max_delay, max_rows
         self._closed, self._lull = False, _MOST_LULL
         self._notes: set[str] = set()  # Those written so far, which later commits do not repeat.
@@ -108,7 +112,7 @@ class Buffer:
         while rows := self._next_batch():
             began = time.monotonic()
             with each_note_once(self._notes):
-                CommitGroup(self._live, rows, self._keep_up).write()
+                CommitGroup(self._live, rows, self._on_conflict, self._keep_up).write()
             self._lull = min(max((time.monotonic() - began) / 10, _LEAST_LULL), _MOST_LULL)
             with self._lock:
                 self._finished += len(rows)

@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Callable
 
-from index.errors import InputError
+from index.errors import DuplicateKeyError, InputError
 from index.format.history import records
 from index.format.version import TableVersion
 from index.query.live import LiveTable
 from index.write import load as loading
 from index.write.commit import Edit, Outcome, commit_edit
+from index.write.staging import OnConflict
 from index.write.writer import rejects as sifting
 from index.write.writer.pending import Pending, fail
 from persist import CommitUnknownError, ExpiredError, PersistError, StorageError
@@ -24,8 +25,13 @@ class CommitGroup:
     """Rows that are committed together. `landed` is called after their futures have resolved."""
 
     def __init__(
-        self, live: LiveTable, rows: list[Pending], landed: Callable[[Outcome], None]
+        self,
+        live: LiveTable,
+        rows: list[Pending],
+        on_conflict: OnConflict,
+        landed: Callable[[Outcome], None],
     ) -> None:
+        self._on_conflict = on_conflict
         self._live, self._rows, self._landed = live, rows, landed
 
     def write(self) -> None:
@@ -37,9 +43,11 @@ class CommitGroup:
         except BaseException as error:  # No caller may be left waiting, whatever went wrong.
             fail(self._rows, error)
         # Some callers never look at their futures, and must still hear of rows that failed.
-        if errors := [found for each in self._rows if (found := each.future.exception())]:
+        if failed := [each for each in self._rows if each.future.exception()]:
             message = "%d of %d rows for %r failed. The first error: %s"
-            _log.warning(message, len(errors), len(self._rows), self._live.latest.name, errors[0])
+            _log.warning(
+                message, len(failed), len(self._rows), self._live.latest.name, _why(failed[0])
+            )
 
     def _commit_if_all_are_good(self) -> bool:
         if len(sifting.alike(self._rows)) > 1:
@@ -55,7 +63,8 @@ class CommitGroup:
         version = self._live.current()
         fitting = sifting.fit(version, rows)
         try:
-            taken, repeats = sifting.clashes(version, fitting)
+            is_strict = self._on_conflict == "error"
+            taken, repeats = sifting.clashes(version, fitting) if is_strict else ([], [])
             if fitting.rows and not (taken or repeats):
                 self._commit(fitting.rows, fitting.batches)
         except ExpiredError:
@@ -92,7 +101,8 @@ class CommitGroup:
             before = self._live.latest.meta.seqno
             try:
                 version = self._live.current() if failure else self._live.last_seen()
-                return loading.land(version, loading.Load(data, detail=label), guessed=True)
+                load = loading.Load(data, self._on_conflict, detail=label)
+                return loading.land(version, load, guessed=True)
             except CommitUnknownError as doubt:
                 if (found := self._find_out(label, before, doubt)) is not None:
                     return found
@@ -118,6 +128,17 @@ class CommitGroup:
             except PersistError as error:
                 _log.info("finding out whether %s has landed failed: %s", label, error)
         raise doubt
+
+
+def _why(failed: Pending) -> str:
+    """Describe a failure with no value of the row, since logs outlive the erasure of rows."""
+    error = failed.future.exception()
+    if isinstance(error, DuplicateKeyError):
+        return "the table has the key already"
+    if not isinstance(error, InputError):
+        return str(error)
+    named = [f"its column {name!r}" for name in failed.row if repr(name) in str(error)]
+    return f"the table cannot take {named[0] if named else 'the row'}. Its future says why"
 
 
 def _no_change(met: TableVersion) -> Edit:

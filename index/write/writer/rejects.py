@@ -13,7 +13,7 @@ from index.format.version import TableVersion
 from index.values import NeedsText, convert, encode_keys
 from index.values.buffers import whole
 from index.write.cutting import cut
-from index.write.keys import LoadKeys, shown
+from index.write.keys import LoadKeys, duplicate, shown
 from index.write.load import source_for
 from index.write.schema import Draft
 from index.write.writer.pending import Pending
@@ -94,10 +94,11 @@ def clashes(version: TableVersion, fitting: Fitting) -> tuple[Refused, list[Pend
     live = ids_of(common(stored, version.live(spans_of(stored))))
     taken = _with_repeats(column, found.ours[np.isin(found.theirs, live)])
     errors = (
-        InputError(f"the table has the key {name} = {shown(column[at])} already") for at in taken
+        duplicate(f"the table has the key {name} = {shown(column[at])} already", column[at])
+        for at in taken
     )
     repeats = sorted(set(keys.superseded.tolist()).difference(taken))
-    refused = [(fitting.rows[at], error) for at, error in zip(taken, errors, strict=True)]
+    refused: Refused = [(fitting.rows[at], error) for at, error in zip(taken, errors, strict=True)]
     return refused, [fitting.rows[at] for at in repeats]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ from datetime import datetime
 import pytest
 
 import index
-from index import InputError
+from index import DuplicateKeyError, InputError
 from index.upkeep import flush as upkeep
 from index.write.writer import buffer as buffering
 from index.write.writer import group as committing
@@ -161,6 +162,64 @@ def test_a_row_that_only_the_commit_can_refuse_fails_alone(blob, table):
 def test_failed_rows_are_logged_for_callers_that_never_look(blob, table, caplog):
     as_one_batch(blob, table, [{"k": 0}, {"k": 1}])
     assert "1 of 2 rows for 't' failed. The first error: the table has the key" in caplog.text
+
+
+def test_the_log_shows_no_value_of_a_failed_row(db, caplog):
+    table = db.create_table("t", [{"k": -2, "n": 0}, {"k": 77123, "n": 0}], key="k")
+    with table.writer() as writer:
+        taken, unfit = (writer.add({"k": k}).exception() for k in (77123, "ann@example.com"))
+    assert (type(taken), taken.key, type(unfit)) == (DuplicateKeyError, 77123, InputError)
+    assert "cannot take its column 'k'" in caplog.text
+    assert "77123" not in caplog.text and "ann@" not in caplog.text
+
+
+@pytest.mark.parametrize(("on_conflict", "kept"), [("ignore", [0, 2]), ("replace", [1, 4])])
+def test_a_taken_key_can_be_ignored_or_replaced(blob, table, on_conflict, kept):
+    given = [{"k": 0, "n": 1}, {"k": 1, "n": 2}, {"k": 1, "n": 4}, {"k": 1, "n": "bad"}, {"n": 5}]
+    with table.writer(on_conflict=on_conflict) as writer:
+        with stalled(blob, writer):
+            futures = [writer.add(row) for row in given]
+        writer.flush()
+        assert writer.add({"k": 0, "n": 1}).result(PATIENCE) == table.version
+    assert [type(each.exception()) for each in futures] == [type(None)] * 3 + [InputError] * 2
+    assert [column(table, "n", f"k = {k}") for k in (0, 1)] == [[n] for n in kept]
+
+
+def test_on_conflict_needs_a_known_word_and_a_key(db, table):
+    with pytest.raises(InputError, match="must be 'error', 'ignore' or 'replace'"):
+        table.writer(on_conflict="skip")
+    with pytest.raises(InputError, match="needs a table with a key"):
+        db.create_table("u", [{"n": 0}]).writer(on_conflict="ignore")
+
+
+def test_async_with_closes_it_and_lets_the_loop_run_meanwhile(blob, table):
+    async def serve():
+        let_go, loop = threading.Event(), asyncio.get_running_loop()
+        blob.on("before", "put", ENTRIES, lambda call: waits.append(let_go.wait(PATIENCE)))
+        async with table.writer() as writer:
+            future = writer.add({"k": 1})
+            loop.call_soon(let_go.set)
+        assert future.done()
+        with pytest.raises(RejectedError, match="closed"):
+            writer.add({"k": 2})
+
+    waits = []
+    asyncio.run(serve())
+    assert (waits, table.count()) == ([True], 2)
+
+
+def test_every_change_names_the_key_that_is_taken(table):
+    table.append([{"k": 1}])
+    changes = [
+        (0, lambda: table.append([{"k": 0}])),
+        (5, lambda: table.append([{"k": 5}, {"k": 5}])),
+        (1, lambda: table.update("k = 0", {"k": 1})),
+        (7, lambda: table.update("TRUE", {"k": 7})),
+    ]
+    for key, change in changes:
+        with pytest.raises(DuplicateKeyError) as caught:
+            change()
+        assert pickle.loads(pickle.dumps(caught.value)).key == key
 
 
 def test_a_row_is_copied_when_it_is_added(blob, table):
