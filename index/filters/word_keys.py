@@ -29,7 +29,7 @@ from index.filters.letters import (
 )
 from index.filters.substrings import Places
 from index.filters.terms import Term
-from index.values.buffers import binary_array, from_numpy, slots, text_array
+from index.values.buffers import Mask, binary_array, from_numpy, slots, text_array
 
 Numbers = NDArray[np.uint32]
 Cells = NDArray[np.uint64]  # A row of two numbers for each key: its bytes, padded with zeros.
@@ -38,6 +38,7 @@ WHOLE_BYTES = 16
 KEPT_BYTES = 8
 SHORT_WORD = 3
 
+_BYTES_AT_ONCE = 1 << 20
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(17)), "V16")
 _CODE_TAIL = re.compile(r"[\[(]?[0-9;:?]*[A-Za-z]?")  # What may be the end of a colour code.
@@ -53,11 +54,13 @@ class Need(Struct, frozen=True):
 class WordNeeds(Struct, frozen=True):
     """A matching value meets all the needs. If `exact`, a value that meets them all matches.
 
-    The most selective come first. There may be none.
+    The most selective come first. If there are none, a matching value may still have to have a word
+    with `inside` in it, unless it is among the `irregular`. `exact` is then said of that.
     """
 
     needs: tuple[Need, ...]
     exact: bool
+    inside: str = ""
 
 
 def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
@@ -76,6 +79,25 @@ def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
     del cells
     numbers = np.concatenate([slots(chunk.indices, "u4") for chunk in encoded])
     return _keys(slots(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
+
+
+def irregular(texts: pa.Array, keys: pa.Array, numbers: Numbers, places: Numbers) -> Mask:
+    """Say which texts have words that their keys, from `split_words`, do not simply spell out."""
+    data, offsets = text_bytes(texts)
+    found = np.zeros(len(texts), np.bool_)
+    found[places[is_shortened(keys)[numbers]]] = True
+    for start in range(0, len(data), _BYTES_AT_ONCE):
+        some = data[start : start + _BYTES_AT_ONCE]
+        odd = np.flatnonzero((some >= 0xC0) | (some == ord(ESCAPE))) + start
+        found[offsets.searchsorted(odd.astype(offsets.dtype), "right") - 1] = True
+    return found
+
+
+def is_shortened(keys: pa.Array) -> Mask:
+    data, offsets = text_bytes(keys.view(pa.large_string()))
+    found: Mask = np.diff(offsets) > KEPT_BYTES
+    found[found] = data[offsets[:-1][found] + KEPT_BYTES] == 0xFF
+    return found
 
 
 def leading_keys(texts: pa.Array, count: int) -> list[pa.Array] | None:
@@ -188,7 +210,10 @@ def like_needs(pattern: str, ignore_case: bool) -> WordNeeds:
             bases = np.flatnonzero(kinds_of(code_points(last)) != MARK)
             needs += _prefix_need(last[: bases[-1]])
         needs += _whole_needs(words)
-    return WordNeeds(_ranked(needs), exact=False)
+    if needs:
+        return WordNeeds(_ranked(needs), exact=False)
+    inside = max(re.findall("[A-Za-z0-9]+", pattern), key=len, default="")
+    return WordNeeds((), ignore_case and pattern == f"%{inside}%" != "%%", inside.lower())
 
 
 def _known_stretches(pattern: str, ignore_case: bool) -> list[str]:

@@ -68,6 +68,14 @@ class Records:
                 raise CorruptionError("a slab lacks a record that its directory lists")
         return [held[name][0] for name in names]
 
+    def derived(self, name: str, make: Callable[[], tuple[_T, int]]) -> _T:
+        """Return something that is worked out from many records, and cached as one is."""
+        held: tuple[_T] | None = self.keeper.get((self._id, name))
+        if held is None:
+            item, size = make()
+            self.keeper.put((self._id, name), held := (item,), size)
+        return held[0]
+
     def find(self, spans: Sequence[Span]) -> Iterator[tuple[bytes, memoryview]]:
         """Yield the records in some rising spans, and leave them out of the cache."""
         starts = [start for start, _ in spans]

@@ -18,8 +18,10 @@ from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.format.ids import NO_ROWS
 from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
 from index.format.records import Records, Span, span_under
+from index.format.rows.fragment import MALFORMED
 from index.values.buffers import slots, valid
-from persist.bulk import Ints, KeyRange, binary_buffers, pack, span_of, unpack
+from persist import CorruptionError
+from persist.bulk import Ints, KeyRange, binary_array, binary_buffers, pack, span_of, unpack
 
 _PAGE_BYTES = 16 * 1024  # Before it is compressed.
 _OWN_PAGE = 1024  # A term with this many numbers gets one.
@@ -159,6 +161,15 @@ class Postings:
 
     def pages(self, keep: bool = True) -> Iterator[Page]:
         return self._records.pages(self._stem, [span_under(self._stem)], _decode_page, keep)
+
+    def terms(self) -> pa.Array:
+        """Return all the terms, which is much less work than decoding their numbers too."""
+        found = self._records.find([span_under(self._stem)])
+        try:
+            pages = [from_stored(_decode(data)[0]) for _, data in found]
+        except (*MALFORMED, msgspec.MsgspecError) as error:
+            raise CorruptionError(f"a page of an index cannot be read: {error!r}") from error
+        return pa.concat_arrays([binary_array([]), *pages])
 
     def _hits(self, terms: pa.Array) -> Iterator[tuple[Page, Ints, Ints]]:
         """Yield each page that has some of the terms, with their places in it and among them."""

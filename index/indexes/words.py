@@ -2,6 +2,7 @@
 
 It lists values, and not rows, so a text that many rows share is split into words once. Each lane
 has a stretch of numbers: one for each value of its dictionary or, if it has none, for each row.
+A lane of the second sort also lists its irregular texts, under a key of their own.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns.directory import Directory, Head
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition, Search
-from index.filters.word_keys import WordNeeds, split_words
+from index.filters.arrays import boolean_array
+from index.filters.substrings import has_substring
+from index.filters.word_keys import WordNeeds, irregular, is_shortened, split_words
 from index.format.ids import NO_ROWS
 from index.format.records import Records
 from index.format.slabs import WORDS
@@ -22,10 +25,13 @@ from index.indexes.interface import IndexKind, Traits, Verdict
 from index.indexes.postings import Listing, Postings, listed
 from index.indexes.values import VALUE_INDEX
 from index.values.buffers import slots
-from persist.bulk import KeyRange, order_of, successor, take
+from persist.bulk import KeyRange, binary_array, order_of, successor, take
 
 _MOST_NEEDS = 8  # Further words of a long phrase would rule out little more.
 _FEW_VALUES = 32
+_FEWEST_INSIDE = 3  # Fewer letters are in too many words.
+_IRREGULAR = b"\xff"
+_LIKELY_REUSES = 8
 
 
 class WordWriter:
@@ -42,7 +48,9 @@ class WordWriter:
             self.next_number += len(self._texts[-1])
             return
         self._split_dictionaries()
-        self._split(data.values, data.rows - np.uint32(head.first) + np.uint32(head.words_at))
+        numbers = data.rows - np.uint32(head.first) + np.uint32(head.words_at)
+        if len(odd := numbers[irregular(data.values, *self._split(data.values, numbers))]):
+            self._pieces.append((binary_array([_IRREGULAR]), np.zeros(len(odd), np.uint32), odd))
         self.next_number += head.stop - head.first
 
     def _split_dictionaries(self) -> None:
@@ -51,9 +59,10 @@ class WordWriter:
             first = self.next_number - len(texts)
             self._split(texts, np.arange(first, self.next_number, dtype=np.uint32))
 
-    def _split(self, texts: pa.Array, numbers: Positions) -> None:
+    def _split(self, texts: pa.Array, numbers: Positions) -> tuple[pa.Array, Positions, Positions]:
         keys, codes, places = split_words(texts)
         self._pieces.append((keys, codes, numbers.take(places)))
+        return keys, codes, places
 
     def listing(self) -> Listing | None:
         self._split_dictionaries()
@@ -100,6 +109,28 @@ def holders_of_any(records: Records, keys: list[pa.Array]) -> BitMap:
     return found
 
 
+def _holders_inside(records: Records, letters: str) -> BitMap:
+    """Return the numbers of the values that have a whole word with some letters in it."""
+    postings = Postings(records, WORDS)
+
+    def whole_words() -> tuple[pa.Array, int]:
+        keys = postings.terms()
+        words = keys.filter(boolean_array(~is_shortened(keys))).view(pa.large_string())
+        return words, words.nbytes
+
+    words = records.derived("whole words", whole_words)
+    found = words.filter(boolean_array(has_substring(words, letters)))
+    return postings.holders_of(found.view(pa.large_binary()))
+
+
+def _cost_of_all_words(records: Records) -> float:
+    """They stay in the cache, so a handle that asks a second time spreads their cost over more."""
+    query = records.memo.setdefault("query", object())
+    is_first = records.derived("first to ask for all words", lambda: (query, 100)) is query
+    blocks = Postings(records, WORDS).count_blocks([(b"", None)])
+    return max(1, blocks if is_first else blocks / _LIKELY_REUSES)
+
+
 def lanes_among(directory: Directory, numbers: BitMap) -> Iterator[Head]:
     """Yield the heads of the lanes that have some numbers."""
     passed = 0
@@ -136,17 +167,21 @@ class _Words(IndexKind):
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         needs = condition.word_needs
-        if (
-            needs is None
-            or not needs.needs
-            or (lane.head.zones and not isinstance(condition, Search))
-        ):
+        if needs is None or (lane.head.zones and not isinstance(condition, Search)):
             return None
-        return 0.5
+        if len(needs.inside) >= _FEWEST_INSIDE:
+            return _cost_of_all_words(lane.records)
+        return 0.5 if needs.needs else None
 
     def lookup(self, lane: Lane, condition: Condition) -> Verdict:
         needs, head = condition.word_needs, lane.head
         assert needs is not None
+        if needs.inside:
+            hits = share_of(head, _holders_inside(lane.records, needs.inside))
+            odd = share_of(
+                head, Postings(lane.records, WORDS).holders_of(binary_array([_IRREGULAR]))
+            )
+            return Verdict(hits - odd, odd) if needs.exact else Verdict(NO_ROWS, hits | odd)
         hits = share_of(head, word_holders(lane.records, needs))
         # In a row with several values, each need could be met by another.
         exact = needs.exact and len(needs.needs) <= (1 if head.has_several else _MOST_NEEDS)

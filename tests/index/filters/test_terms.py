@@ -179,7 +179,8 @@ def written_needs(needs):
 def test_what_a_pattern_needs(pattern, needs):
     for ignore_case in (False, True):
         asked = like_needs(pattern, ignore_case)
-        assert (asked.needs, asked.exact) == (written_needs(needs), False)
+        assert asked.needs == written_needs(needs)
+        assert (asked.inside, asked.exact) == (("", False) if needs else ("word", ignore_case))
 
 
 @given(TEXT, st.booleans(), st.data())

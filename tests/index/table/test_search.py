@@ -177,3 +177,17 @@ def test_many_indicators(tmp_path):
     with index.open("memory://") as db:
         found = loaded(db, tmp_path, events).hunt([*indicators, "request-4321x"])
     assert (len(found), sum(found["count"].to_pylist())) == (71, 1001)
+
+
+@pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])
+def test_the_words_narrow_a_pattern_and_lose_no_row(db, operator):
+    odd = ["a" * 20 + "needle", "needle\u0301", "\x1b[1needle", "\u212aneedle"]
+    texts = [f"line {n}" for n in range(20_000)] + ["two Needles", "a needle.", "need le", *odd]
+    table = db.create_table("t", pa.table({"x": texts}))
+    for letters in ("needle", "Needle", "1needle", "kneedle"):
+        fold = str.lower if operator == "ILIKE" else str
+        page = table.page(f"x {operator} '%{letters}%'", descending=False)
+        assert page.ids == [n for n, text in enumerate(texts) if fold(letters) in fold(text)]
+        assert page.metrics.rows_checked <= len(odd) + 2 * (operator == "LIKE")
+        assert table.count(f"x NOT {operator} '%{letters}%'") == len(texts) - len(page.ids)
+    assert db.verify() == []
