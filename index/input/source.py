@@ -24,6 +24,7 @@ from index.input.origins.listing import InputFile, Listing
 from index.input.origins.names import named_format
 from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
+from index.values import LOOSE
 
 _SURVEY_SHARE = 0.3  # Of the progress over files.
 
@@ -47,6 +48,7 @@ class Source:
     former_types: FormerTypes = field(default_factory=dict)
     named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
     stored_texts: Callable[[str], pa.Array] | None = None  # Gives some values of a text column.
+    mixed: frozenset[str] = frozenset()  # Columns to read as `LOOSE`, whatever their type is.
     quiet: bool = False  # It writes no notes.
     # Once the files have been surveyed: the real name of each, in order, with its number of rows.
     counts: list[tuple[str, int]] = field(default_factory=list)
@@ -77,6 +79,11 @@ class Source:
     def only(self, entries: Sequence[InputFile]) -> "Source":
         """The same load, of just these entries."""
         return replace(self, _entries=entries, counts=[])
+
+    def may_mix(self, column: str) -> bool:
+        """Whether the data could be read again with this column among the `mixed`."""
+        is_named = self.settings({}).is_named(column)
+        return bool(self._entries) and column not in self.mixed and not is_named
 
     def listed_again(self) -> "Source":
         """The same load, of the files as they are now. A load with a pipe stays as it is."""
@@ -119,6 +126,7 @@ class Source:
     def settings(self, known: Known) -> Settings:
         skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
         options = self._given, self._earlier
+        known = {**known, **dict.fromkeys(self.mixed, LOOSE)}
         return Settings(*options, known, self._limits, skip, strict, former, self.named)
 
     def _planned(self, findings: Iterable[Any], settings: Settings) -> list[Piece]:

@@ -31,6 +31,7 @@ from index.write.row_change import OutdatedError, RowChange
 from index.write.schema import Draft
 from index.write.schema_merge import ColumnsChangedError
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
+from index.write.type_checks import WideningError
 from persist import RejectedError, Transaction
 
 _log = logging.getLogger("index")
@@ -145,6 +146,10 @@ def _land(version: TableVersion, request: Load, source: inputs.Source, guessed: 
             return _commit(version, request, source, rows, guessed)
         except (ColumnsChangedError, FilesTakenError) as error:
             _log.info("a load of %r begins again: %s", version.name, error)
+        except WideningError as error:
+            if not source.may_mix(error.column):
+                raise
+            source = replace(source, mixed=source.mixed | {error.column})
         version = version.at(version.handle.last_seen())
         if not source.repeatable:
             source = source_for(version, rereading.batches_of(version, rows))

@@ -23,6 +23,12 @@ from index.write.staging import NewRows
 from persist.bulk import StaleError
 
 
+class WideningError(InputError):
+    """A stored value does not fit the wider type that a load gives its `column`."""
+
+    column: str
+
+
 class TypeChecks:
     """Remembers which rows have passed, so that after a lost race only the new ones are read.
 
@@ -56,7 +62,12 @@ class TypeChecks:
         for new in manifest.by_name.values() if manifest is not version.manifest else ():
             old = version.manifest.by_id.get(new.id)
             if old and old.code != new.code and not always_converts(old.type, new.type):
-                self.check_stored(version, new, committing)
+                try:
+                    self.check_stored(version, new, committing)
+                except InputError as error:
+                    named = WideningError(str(error))
+                    named.column = new.name
+                    raise named from None
 
     def check_new_rows(
         self, version: TableVersion, manifest: Manifest, rows: NewRows, committing: bool

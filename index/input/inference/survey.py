@@ -115,7 +115,8 @@ class Evidence:
             for kind in {_json_kind(reading.type) for reading in self.readings}:
                 if self.kinds != {kind}:
                     spot = DistinctValues(column, texts, first_row).spot(first_other(texts, kind))
-                    spot = spot._replace(value=spot.value.strip('"'))
+                    if not spot.value[1:2].isdigit():  # Only its quotes make "85" no number.
+                        spot = spot._replace(value=spot.value.strip('"'))
                     self.misfits |= {r: spot for r in self.readings if _json_kind(r.type) is kind}
             self.readings = [reading for reading in self.readings if reading not in self.misfits]
             if dict in self.kinds or list in self.kinds:

@@ -11,7 +11,6 @@ import msgspec
 
 from index.errors import InputError
 from index.input.notes import Notes
-from index.input.objects.plain import exact_number
 from index.input.options import Settings
 from index.input.origins.contents import Content
 from index.input.text.decoding import row_too_long, utf8_blocks
@@ -30,7 +29,7 @@ _ARRAY = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ARRAY_START = re.compile(rb'[\s,]*(\[?)\s*(\{\s*"[^"]*")')
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _decode = json.JSONDecoder(
-    strict=False, parse_float=exact_number, parse_constant=Spelled.of
+    strict=False, parse_float=Spelled.of, parse_constant=Spelled.of
 ).raw_decode
 
 

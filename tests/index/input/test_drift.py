@@ -3,6 +3,7 @@
 import io
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -89,3 +90,75 @@ def test_paths_work_after_a_column_has_become_json_text():
         expected = {"p.name = 'a'": [0, 1], "p.size = 5": [0, 1], "p.size > 5": []}
         expected["list_contains(p.acl, 'own')"] = [2]
         assert {where: list(table.ids(where)) for where in expected} == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(2**53 + 1, 0.5), (-1, 2**64 - 1), ("9999-01-01T00:00:00Z", "2025-01-01T00:00:00.000000001Z")],
+)
+@pytest.mark.parametrize("new_only", [False, True])
+def test_a_stored_value_that_no_wider_type_holds_stops_no_load(write, values, new_only):
+    first, second = (write(json.dumps({"x": v}), f"{n}.jsonl") for n, v in enumerate(values))
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", first)
+        table.append(Files(second, new_only=new_only))
+        assert table.scan().read_all()["x"].to_pylist() == list(map(str, values))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_cells_of_csv_mean_the_same_in_any_order_of_files(write, order):
+    files = [write(f"id,ms\n1,{ms}\n", f"{ms}.csv") for ms in ("-", 9, 1200, "timeout")][::order]
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", files[0])
+        for file in files[1:]:
+            table.append(file)
+        assert table.aggregate(["max(ms) AS most"]).to_pylist() == [{"most": 1200}]
+        assert (table.count("ms > 50"), table.count("ms = 'timeout'")) == (1, 1)
+
+
+def test_codes_stay_text_when_a_later_file_has_no_leading_zero(write):
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", write("id,zip\n1,0870\n", "1.csv"))
+        table.append(write("id,zip\n2,1234\n", "2.csv"))
+        assert table.scan(as_json=True).read_all()["zip"].to_pylist() == ["0870", "1234"]
+        assert table.aggregate(["min(zip) AS least"]).to_pylist() == [{"least": "0870"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('{"a":[NaN,-Infinity,1e999]}', "{'a': [nan, -inf, inf]}"),
+        ('{"a":1,"a":2}', "{'a': 2}"),
+        ('{"a":' + "9" * 5000 + "}", "{'a': inf}"),
+        ("12345678901234567.89", "1.2345678901234568e+16"),
+        ("[" * 300 + "]" * 300, "[" * 300 + "]" * 300),
+    ],
+    ids=range(5),
+)
+def test_odd_values_come_back_as_they_were(text, shown):
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", io.StringIO(f'{{"x": {text}}}'))
+        assert table.scan(as_json=True).read_all()["x"].to_pylist() == [text]
+        assert str(table.scan().read_all()["x"][0].as_py()) == shown
+
+
+def test_a_partition_value_of_another_kind_stops_no_load(tmp_path):
+    folders = [tmp_path / f"month={month}" for month in ("03", "unknown", "04")]
+    for folder in folders:
+        folder.mkdir()
+        (folder / "a.jsonl").write_text('{"n": 1}')
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", folders[0])
+        for folder in folders[1:]:
+            table.append(folder)
+        months = table.scan(as_json=True).read_all()["month"].to_pylist()
+        assert list(map(json.loads, months)) == [3, "unknown", 4]
+
+
+@pytest.mark.parametrize("later", [[], [{"tags": ["a"]}]])
+def test_an_empty_list_holds_no_value_whatever_the_others_hold(later):
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", _as_file([{"tags": []}, {"tags": None}, *later]))
+        for where in ("tags != 'a'", "tags NOT IN ('a', 'b')", "NOT tags < 'a'"):
+            assert list(table.ids(where))[:1] == [0]
+            assert 1 not in table.ids(where)
