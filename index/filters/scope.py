@@ -14,6 +14,7 @@ from index.filters.tokens import MisplacedError
 from index.values.display import printable
 from index.values.domain import Domain, find_domain
 from index.values.sets import Edge
+from index.values.types import is_list
 
 QUOTE_TEXT = "text goes in single quotes"
 
@@ -56,6 +57,9 @@ class Scope:
         """A path that can be compared, and its values' domain: None if it has held only nulls."""
         path = self.path(node, hint)
         type = innermost(path.type)
+        if pa.types.is_null(type) and is_list(path.type):
+            # An empty list is no null: it is known to hold no value that meets a condition.
+            path, type = Path(path.column, path.steps, "any", pa.list_(pa.string())), pa.string()
         domain = find_domain(type)
         if domain is None and not pa.types.is_null(type):
             usable = "IS NULL"

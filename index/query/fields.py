@@ -40,6 +40,9 @@ def list_fields(matcher: Matcher) -> pa.Table:
                 counts[name] += count
     parents = {(column, steps[:-1]) for column, steps in kinds if steps}
     names = sorted(n for n, own in kinds.items() if own - _CONTAINERS or n not in parents)
+    for own in kinds.values():
+        if "text" in own:  # Whether some slab has only those texts that are times is an accident.
+            own.discard("time")
     # A list is no kind of its own where it holds values.
     listed = [sorted(kinds[name] - {"list"} or kinds[name]) for name in names]
     words = text_array([word for own in listed for word in own], pa.string())

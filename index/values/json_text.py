@@ -85,7 +85,7 @@ def parse_json(text: str | bytes) -> Any:
         try:
             return _decode(text)
         except msgspec.DecodeError:  # Python also takes NaN, 1e999 and half a surrogate pair.
-            return json.loads(text)
+            return json.loads(text, parse_int=lambda n: int(n) if len(n) < 400 else float(n))
     except (ValueError, RecursionError):
         return None
 
@@ -116,24 +116,24 @@ def from_json(values: pa.Array, type: pa.DataType) -> pa.Array:
         )
     try:
         return _read_by_arrow(listed, type)
-    except pa.ArrowInvalid:  # Arrow refuses a key that comes twice, and NaN in quotes.
-        again = (
-            text and json.dumps(_fitted(parse_json(text), type), ensure_ascii=False)
-            for text in listed
-        )
-        return _read_by_arrow(
-            [text.encode(errors="replace") if text else None for text in again], type
-        )
+    except pa.ArrowInvalid:  # Arrow refuses a key that comes twice, and NaN.
+        try:
+            return pa.array([text and _fitted(parse_json(text), type) for text in listed], type)
+        except (OverflowError, UnicodeError) as error:
+            raise pa.ArrowInvalid(str(error)) from None
 
 
 def _fitted(value: Any, type: pa.DataType) -> Any:
-    if isinstance(value, dict) and pa.types.is_struct(type):
-        types = {field.name: field.type for field in type}
-        return {key: _fitted(item, types.get(key, type)) for key, item in value.items()}
+    """A parsed value for `pa.array`, which would drop unknown keys and take text for a list."""
+    if isinstance(value, dict) and pa.types.is_struct(type) and value.keys() <= set(type.names):
+        return {key: _fitted(item, type.field(key).type) for key, item in value.items()}
     if isinstance(value, list) and is_list(type):
         return [_fitted(item, type.value_type) for item in value]
-    is_float = pa.types.is_floating(type) and value in ("NaN", "Infinity", "-Infinity")
-    return float(value) if is_float else value
+    if value is not None and pa.types.is_nested(type):
+        raise pa.ArrowInvalid("a value has another shape")
+    is_huge = isinstance(value, int) and 10**38 <= abs(value) < 10**308
+    is_float = is_huge or value in ("NaN", "Infinity", "-Infinity")
+    return float(value) if is_float and pa.types.is_floating(type) else value
 
 
 def _read_by_arrow(texts: list[bytes | None], type: pa.DataType) -> pa.Array:

@@ -30,9 +30,9 @@ def project(
     own, paths, fields = manifest.by_name, [], []
     for path in manifest.paths if names is None else resolve_all(names, manifest):
         field = own.get(path.column)
-        is_loose = (
-            field is not None and field.type == LOOSE and (path.view or not is_keyed(path.type))
-        )
+        # A float would respell 5.0, and round a number of many digits.
+        is_exact = not path.view and is_keyed(path.type) and not pa.types.is_floating(path.type)
+        is_loose = field is not None and field.type == LOOSE and not is_exact
         as_loaded = as_json and is_loose
         paths.append(replace(path, view="json", type=pa.json_()) if as_loaded else typed(path))
         nullable = bool(path.steps) or not field or field.nullable
