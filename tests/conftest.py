@@ -12,9 +12,15 @@ from tools import servers
 
 BUCKET = "bitstrata-tests"
 
-_unhurried = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
-settings.register_profile("ci", max_examples=100, derandomize=True, **_unhurried)
-settings.register_profile("long", max_examples=2000, derandomize=False, **_unhurried)
+# Each run draws new examples. A failure prints how to repeat it.
+_unhurried = {
+    "deadline": None,
+    "derandomize": False,
+    "print_blob": True,
+    "suppress_health_check": [HealthCheck.too_slow],
+}
+settings.register_profile("ci", max_examples=100, **_unhurried)
+settings.register_profile("long", max_examples=2000, **_unhurried)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 
 
