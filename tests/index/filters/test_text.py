@@ -1,147 +1,18 @@
-"""Words, substrings, regular expressions and networks."""
+"""Substrings, regular expressions and networks."""
 
 import ipaddress
 import re
-import sys
-import unicodedata
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from index.filters import MOST_KEY_BYTES, Need, literal, split_words, word_needs, words
-from index.filters.folding import fold, fold_text
-from index.filters.patterns import normalize
 from index.filters.substrings import has_substring
-from index.filters.tree import Like
-from tests.index.filters.running import column, compiled, rows
+from tests.index.filters.running import column, rows
 from tests.index.filters.strategies import duckdb_rows
-
-LONG = "x" * (MOST_KEY_BYTES - 1)
-# Among these are capitals whose lower case is longer or shorter, and one newer than the tables.
-PIECES = [*"aAb1 _-*%éÉİiΣ\u03c3ς東—😀ɤ", "\u212a", "k", "\u023a", "\ua7cb", "\n", LONG]
-TEXT = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
-TEXTS = st.lists(st.none() | TEXT, min_size=1, max_size=8)
-
-
-def lowered(character):
-    return character.lower()[0].replace("ς", "\u03c3")
-
-
-def words_of(text):
-    found = re.findall(r"[^\W_]+", (text or "").replace("\ua7cb", " "))
-    return ["".join(map(lowered, word)) for word in found]
-
-
-def keys_by_row(array):
-    keys, numbers, places = split_words(array)
-    keys = keys.to_pylist()
-    assert sorted(set(numbers)) == list(range(len(set(keys)))) == list(range(len(keys)))
-    return [[keys[number] for number in numbers[places == row]] for row in range(len(array))]
-
-
-def meets(keys, need):
-    if need.kind in ("suffix", "inside") and any(len(key) == MOST_KEY_BYTES for key in keys):
-        return True
-    tests = {"word": bytes.__eq__, "prefix": bytes.startswith, "suffix": bytes.endswith}
-    return any(tests.get(need.kind, bytes.__contains__)(key, need.text) for key in keys)
-
-
-def rows_by_index(table, needs):
-    keys = keys_by_row(table["x"])
-    return [row for row, own in enumerate(keys) if all(meets(own, need) for need in needs.needs)]
-
-
-def test_the_tables_are_unicodes():
-    everything = "".join(chr(code) for code in range(sys.maxunicode + 1) if code >> 11 != 27)
-    folded = fold_text(everything)
-    differing = [
-        found
-        for character, found in zip(everything, folded, strict=True)
-        if found != (lowered(character) if character.isalnum() else " ")
-    ]
-    # A later Unicode only adds letters, which are not letters here.
-    assert set(differing) == (set() if unicodedata.unidata_version == "14.0.0" else {" "})
-    assert len(folded) - folded.count(" ") == 133_547
-    assert fold(pa.array([everything]))[0].as_py().split() == folded.split()
-
-
-@given(TEXTS, st.sampled_from([pa.string(), pa.large_string()]), st.sampled_from([2, 9, 1 << 20]))
-def test_splitting(texts, type, at_once):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(words, "_BYTES_AT_ONCE", at_once)
-        found = keys_by_row(pa.array(["before", *texts], type)[1:])
-    assert found == [[w.encode()[:MOST_KEY_BYTES] for w in words_of(text)] for text in texts]
-
-
-def test_splitting_nothing():
-    assert keys_by_row(pa.array([], pa.string())) == []
-    assert keys_by_row(pa.nulls(2)) == keys_by_row(pa.array(["", "-"])) == [[], []]
-
-
-@given(TEXTS, st.data())
-def test_search(texts, data):
-    known = st.sampled_from(["a", *(word for text in texts for word in words_of(text))])
-    term = known | st.builds(
-        lambda word, cut: word[:cut] + "*", known, st.sampled_from([1, 64, 65])
-    )
-    terms = data.draw(st.lists(term, min_size=1, max_size=2))
-
-    def has(text, term):
-        return any(w.startswith(term[:-1]) if "*" in term else w == term for w in words_of(text))
-
-    expected = [row for row, text in enumerate(texts) if all(has(text, each) for each in terms)]
-    others = [row for row, text in enumerate(texts) if text is not None and row not in expected]
-    table, where = column(texts, pa.string()), f"search(x, {literal(', '.join(terms))})"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(words, "_BYTES_AT_ONCE", data.draw(st.sampled_from([2, 9, 1 << 20])))
-        assert (rows(table, where), rows(table, f"NOT {where}")) == (expected, others)
-    needs = word_needs(compiled(table, where))
-    indexed = rows_by_index(table, needs)
-    assert indexed == expected if needs.exact else set(indexed) >= set(expected)
-
-
-@pytest.mark.parametrize(
-    ("query", "exact"),
-    [(LONG, True), (LONG + "x", False), (LONG + "x*", True), (LONG + "xx*", False)],
-)
-def test_only_words_that_fit_a_key_are_exact(query, exact):
-    assert word_needs(compiled(column(["a"]), f"search(x, '{query}')")).exact is exact
-
-
-def test_search_in_capitals_and_in_constants():
-    table = column(["ΟΔΟΣ closed", "İSTANBUL", "user_id=7", "connection TIMEOUT"])
-    queries = ["οδος", "istanbul", "ID 7", "Timeout CONN*", "conn"]
-    assert [rows(table, f"search(x, '{each}')") for each in queries] == [[0], [1], [2], [3], []]
-    assert rows(table, "search('a b', 'B') AND NOT search('a', 'b')") == [0, 1, 2, 3]
-    assert rows(table, "search(x, NULL) OR NOT search(NULL, 'a')") == []
-
-
-@given(TEXT, st.booleans(), st.data())
-def test_the_words_of_a_pattern_lose_no_row(text, ignore_case, data):
-    """The pattern is made from the text, so that it matches."""
-    pieces = [piece for piece in re.split(f"({LONG}|.)", text, flags=re.S) if piece]
-    forms = [["%", *["!" + p] * 3, *["_"] * (len(p) == 1)] for p in pieces]
-    pattern = normalize("".join(data.draw(st.sampled_from(each)) for each in forms), "!")
-    table = column([text], pa.string())
-    needs = word_needs(Like(compiled(table, "x IS NULL").path, pattern, ignore_case, False))
-    assert needs is None or rows_by_index(table, needs) == [0]
-
-
-def test_what_a_pattern_needs():
-    table = column(["\ua7cb"])
-    found = word_needs(compiled(table, "x ILIKE '%out: Conn RE_et%'"))
-    expected = [(b"out", "suffix"), (b"conn", "word"), (b"re", "prefix"), (b"et", "inside")]
-    assert (found.needs, found.exact) == (tuple(Need(*each) for each in expected), False)
-    assert word_needs(compiled(table, "x LIKE '%-_'")) is None
-    # A recent Arrow knows a capital of this letter, which is in no word here.
-    newer, knows = "x ILIKE '%ɤ%'", pc.utf8_lower(table["x"]).to_pylist() == ["ɤ"]
-    assert rows(table, newer) == [0] * knows
-    assert (word_needs(compiled(table, newer)) is None) == knows
 
 
 @pytest.mark.parametrize("type", [pa.string(), pa.large_string()], ids=str)

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from index.filters import matches
+from tests.index.filters.running import batch_of
 
 
 class Recorded:
@@ -12,8 +12,7 @@ class Recorded:
         self.asked = []  # The filter as text, and the columns, which are None for a count.
 
     def _matching(self, where):
-        mask = matches(where, lambda path: path.values(self.table[path.column]), len(self.table))
-        return self.table.take(np.flatnonzero(mask))
+        return self.table.take(np.flatnonzero(batch_of(self.table).matches(where)))
 
     def scan(self, where, columns):
         self.asked.append((str(where), list(columns)))

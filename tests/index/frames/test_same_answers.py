@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from index.filters.evaluation import COMPARE
+from index.filters.pairs import COMPARE
 from index.frames import to_dataset, to_polars
 from tests.index.frames.sources import INF, NAN, Recorded, mixed_table
 

@@ -15,7 +15,7 @@ from tests.index.table.driving import column
     "text",
     [
         "2025-07-04 15:30:00 Europe/Paris",
-        "2025-07-04 15:30 CET",  # To a filter this is a place, which has summer time.
+        "2025-07-04 15:30 CEST",
         "2025-07-04T15:30+02",
         "2025/7/4 13:30:00Z",
         "2025-07-04 13:30",

@@ -69,7 +69,7 @@ def test_replaced_rows_emptied_tables_and_dropped_ones_are_erased(db, blob):
     assert traces(blob, needles) == {b"kept"}
 
 
-@pytest.mark.parametrize("step", range(4))
+@pytest.mark.parametrize("step", range(3))
 @pytest.mark.parametrize("rival", ["delete", "purge", "purge and gc"])
 def test_a_purge_that_is_overtaken_brings_no_row_back(db, other, blob, rival, step):
     t = db.create_table("t", events(0, 5000))

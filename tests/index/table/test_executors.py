@@ -143,7 +143,19 @@ def test_dask_survives_a_killed_worker(tmp_path, files, client):
     check_equal_to_one_process(db, files, t)
 
 
-def test_to_dask_reads_one_version_in_partitions(tmp_path, client):
+def test_to_dask_cuts_by_size_and_reads_only_the_columns_that_are_used():
+    blob = FaultyBlob()
+    rows = events(0, 200_000)
+    text = pa.array([f"{n:0160x}" for n in rows["noise"].to_pylist()])
+    index.open(blob).create_table("t", rows.append_column("text", text), [])
+    frame = index.open(blob).table("t").to_dask()
+    assert frame.npartitions == 3
+    blob.reset()
+    assert frame["n"].sum().compute(scheduler="sync") == sum(range(200_000))
+    assert blob.bytes_read < 500_000
+
+
+def test_to_dask_reads_one_version(tmp_path, client):
     db = index.open(tmp_path)
     t = db.create_table("t", events(0, 10))
     skip_to(t, 2 * BUCKET - 5)
@@ -151,7 +163,6 @@ def test_to_dask_reads_one_version_in_partitions(tmp_path, client):
     frame = t.to_dask("kind = :k AND n > 0", ["n", "late"], {"k": "a"})
     t.delete("TRUE")
     db.compact()
-    assert frame.npartitions == 3
     for scheduler in ("sync", client):
         found = frame.compute(scheduler=scheduler)
         assert found["n"].tolist() == [3, 6, 9, 12, 15, 18]

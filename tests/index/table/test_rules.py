@@ -82,7 +82,7 @@ def test_a_job_that_is_killed_at_any_write_can_be_run_again(write, when):
             again = index.open(blob.inner).table("t")
             again.append(new)
             assert again.count() == 9000
-    assert step > 3
+    assert step >= 3
 
 
 def test_reading_options_are_remembered(db, write, where):

@@ -219,7 +219,8 @@ def test_every_type_is_summarised_or_clearly_refused(values):
             first, second = (repr(ask(t).to_pylist()).replace("-0.0", "0.0") for t in tables)
             assert first == second
     for t in tables:
-        assert t.aggregate("count(x)")[0].to_pylist() == [t.count("x IS NOT NULL")]
+        if "list" not in str(values.type):  # There, each element counts.
+            assert t.aggregate("count(x)")[0].to_pylist() == [t.count("x IS NOT NULL")]
         found = t.scan(order_by="_id", descending=True).read_all()
         assert repr(found.to_pylist()) == repr(rows.to_pylist()[::-1])
         assert repr(t.take([2, 0, 2]).to_pylist()) == repr(rows.take([2, 0, 2]).to_pylist())

@@ -15,7 +15,7 @@ import pytest
 
 import index
 from index import DuplicateKeyError, InputError
-from index.upkeep import flush as upkeep
+from index.upkeep import due as upkeep
 from index.write.writer import buffer as buffering
 from index.write.writer import group as committing
 from persist import CommitUnknownError, NotFoundError, RejectedError, StorageError
@@ -284,8 +284,8 @@ def test_a_coroutine_that_never_awaits_is_bounded_too(table, monkeypatch):
 
 
 def test_upkeep_holds_up_neither_futures_nor_later_commits(blob, monkeypatch):
-    go_on, settle = threading.Event(), upkeep.settle
-    monkeypatch.setattr(upkeep, "settle", lambda *a, **k: go_on.wait(PATIENCE) and settle(*a, **k))
+    go_on, flush = threading.Event(), upkeep.flush
+    monkeypatch.setattr(upkeep, "flush", lambda *a, **k: go_on.wait(PATIENCE) and flush(*a, **k))
     with opened(blob, fresh_appends=2) as db:
         table = db.create_table("t", [{"k": 0}], key="k")
         with table.writer() as writer:
