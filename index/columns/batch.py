@@ -103,7 +103,8 @@ class RowBatch:
         else:
             found = self.leaves(path, condition.reads_quoted, condition.reads_objects)
             if condition.reads_whole:
-                found = [*found, *self._whole(convert(self._columns[path.column], pa.string()))]
+                for _, rows, texts in self._whole(convert(self.values(path), pa.string())):
+                    yield rows[condition.test(texts)] if len(rows) else rows
         for _, rows, values in found:
             if len(rows) and condition.reads(values.type):
                 yield rows if isinstance(condition, IsNull) else rows[condition.test(values)]

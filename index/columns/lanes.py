@@ -261,7 +261,7 @@ def _passing(codes: NDArray[Any], test: Any) -> Mask:
         return np.asarray((flips + inside) & 1, np.bool_)
     if not edges:
         return np.full(len(codes), inside)
-    mask = np.less(codes, edges[0]) if inside else np.greater_equal(codes, edges[0])
+    passing: Mask = codes < edges[0] if inside else codes >= edges[0]
     for edge in edges[1:]:
-        mask ^= codes >= edge
-    return mask
+        passing ^= codes >= edge
+    return passing

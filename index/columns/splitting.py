@@ -98,8 +98,9 @@ class Splitter:
             present = valid(array)
             array, rows = array.filter(boolean_array(present)), rows[present]
         if kind == LOOSE or is_json(kind):
-            for start, stop in _stretches(array.storage):
-                self._python(parse_all(array.storage[start:stop]), rows[start:stop], place, depth)
+            texts = convert(array, LOOSE).storage
+            for start, stop in _stretches(texts):
+                self._python(parse_all(texts[start:stop]), rows[start:stop], place, depth)
         elif is_text(kind):
             self._texts(array.cast(pa.string()), rows, place, depth)
         elif is_list(kind):

@@ -7,7 +7,7 @@ import pyarrow as pa
 from index.deadline import checked
 from index.filters.any_kind import BOOLEANS, Compares, is_instant, satisfying, spelled_times
 from index.filters.coercion import FAMILIES
-from index.filters.conditions import IsNull
+from index.filters.conditions import IsEmpty, IsNull
 from index.filters.constants import Constant
 from index.filters.pairs import COMPARABLE
 from index.filters.paths import Path, innermost, is_open
@@ -91,8 +91,10 @@ def list_contains(scope: Scope, node: ListContains, want: bool) -> Filter:
     domain, is_known = find_domain(type), not pa.types.is_null(type)
     if is_known and not is_open(path.type) and (domain is None or not is_list(path.type)):
         refuse(node.operand, f"list_contains needs a list of scalars, not {named(path)}")
-    if element.value is None or path is NOWHERE:
+    if path is NOWHERE:
         return FALSE
+    if element.value is None:  # It is unknown whether any element equals null.
+        return FALSE if want else IsEmpty(path)
     if domain is not None and is_list(path.type) and not path.view:
         place_in(domain, element)  # Refuses a constant of another kind.
     return _on_any_kind(path, [("=", [element])], want, quoted=is_open(path.type))

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from index.filters.coercion import FAMILIES
@@ -18,7 +19,7 @@ from index.filters.patterns import literal_prefix, match_pattern, match_regexp
 from index.filters.terms import Term, has_term
 from index.filters.word_keys import WordNeeds, like_needs, needs_of
 from index.values import ValueSet, is_number, is_text
-from index.values.buffers import Mask, text_array
+from index.values.buffers import Mask, text_array, true
 from index.values.display import show_text
 from index.values.domain import domain_of, find_domain
 
@@ -80,6 +81,23 @@ class IsNull(Condition, frozen=True):
 
     def reads(self, type: pa.DataType) -> bool:
         return not pa.types.is_null(type)
+
+
+class IsEmpty(Condition, frozen=True):
+    """The path reaches a list with no element."""
+
+    def __str__(self) -> str:
+        return f"{self.path} is an empty list"
+
+    def reads(self, type: pa.DataType) -> bool:
+        return False
+
+    def test(self, values: pa.Array) -> Mask:
+        return true(pc.match_substring_regex(values, r"^\[\s*\]$"))
+
+    @property
+    def reads_whole(self) -> bool:
+        return True
 
 
 class Among(Condition, frozen=True):

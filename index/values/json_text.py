@@ -73,8 +73,12 @@ def _respelled(value: Any) -> Any:
 
 def to_json(array: pa.Array) -> pa.Array:
     """Each value as JSON text. A null stays null, and a struct leaves out its null fields."""
-    if is_json(array.type) or array.type == LOOSE:
+    if array.type == LOOSE:
         return array.storage
+    if is_json(array.type):  # Arrow does not check these, so some may be mere text.
+        given = array.storage.to_pylist()
+        checked = [text if text is None or is_json_text(text) else dumps(text) for text in given]
+        return text_array(checked, pa.string())
     texts = [None if value is None else dumps(value) for value in _plain(array)]
     return text_array(texts, pa.string())
 

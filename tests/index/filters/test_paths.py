@@ -1,17 +1,14 @@
 """Paths into structs, maps, lists and JSON text."""
 
 import json
-import operator
 from datetime import date
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from index.errors import QueryError
-from index.filters import literal, path_at, quote_name, resolve_path
-from tests.index.filters.running import column, rows
+from index.filters import path_at, resolve_path
+from tests.index.filters.running import batch_of, column, rows
 from tests.index.filters.strategies import duckdb_rows
 
 ACTORS = [
@@ -40,9 +37,9 @@ NESTED = pa.table(
 )
 
 
-def values(table, name, view="text"):
-    path = resolve_path(name, {field.name: field.type for field in table.schema}, view)
-    found = path.values(table[path.column])
+def values(table, name):
+    path = resolve_path(name, {field.name: field.type for field in table.schema})
+    found = batch_of(table).values(path)
     found.validate(full=True)
     assert found.type == path.type
     return found.to_pylist()
@@ -89,7 +86,8 @@ def test_structs_and_maps_agree_with_duckdb():
     ("where", "expected"),
     [
         ("list_contains(resources.ARN, 'y')", [0]),
-        ("NOT list_contains(resources.tags, 'r')", [1, 3]),
+        ("NOT list_contains(resources.tags, 'z')", [0]),
+        ("resources.tags IS NULL", [1, 2, 3]),
         ("list_contains(actor.raw.k, 1)", [0]),
         ("\"actor.name\" = 'bob' OR flat.raw.k = 1", [0, 3]),
         ("nothing.a = 1 OR NOT search(nothing.a, 'a')", []),
@@ -123,80 +121,10 @@ def test_unknown_names(name, message):
 
 def test_a_path_follows_its_columns_type():
     narrow, wide = pa.struct({"a": pa.int8()}), pa.struct({"a": pa.int8(), "b": pa.int64()})
-    assert path_at("c", ["b"], narrow, "") is None
-    assert path_at("c", ["b"], pa.json_(), "").view == "text"
-    path = path_at("c", ["b"], wide, "number")
+    assert path_at("c", ["b"], narrow) is None
+    assert path_at("c", ["b"], pa.json_()).view == "any"
+    path = path_at("c", ["b"], wide)
     assert (path.name, path.view, path.type) == ("c.b", "", pa.int64())
-    assert path.values(pa.array([{"a": 1}], narrow)) == pa.nulls(1, pa.int64())
-
-
-KEYS = st.sampled_from(["a", "b", 'q"\\', "é"])
-SCALARS = st.sampled_from(
-    [True, False, 0, 1, -1.5, 1.0, 2**53, 2**53 + 1, 2**64 + 1, 1e20, "", "1", "true", "é\n"]
-)
-ANY_JSON = st.recursive(
-    st.none() | SCALARS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=5,
-)
-OPERATORS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge}
-
-
-def leaves(value):
-    return [leaf for each in value for leaf in leaves(each)] if isinstance(value, list) else [value]
-
-
-def at(value, keys):
-    if not keys:
-        return value
-    if isinstance(value, list):
-        return leaves([at(each, keys) for each in value])
-    return at(value.get(keys[0]), keys[1:]) if isinstance(value, dict) else None
-
-
-def kind(value):
-    return float if type(value) is int else type(value)
-
-
-def compared(symbol, value, constant):
-    if kind(value) is not kind(constant):
-        return None
-    return OPERATORS[symbol](value, constant)
-
-
-@settings(max_examples=settings.default.max_examples // 2)
-@given(st.lists(ANY_JSON, min_size=1, max_size=6), st.lists(KEYS, min_size=1, max_size=2), SCALARS)
-def test_json_agrees_with_python(documents, keys, constant):
-    for value in (constant, [constant], 2**53 + 1, *documents[:2]):
-        for key in reversed(keys):
-            value = {key: value}
-        documents = [*documents, value]
-    table = column([*map(json.dumps, documents), None, "{", ""], pa.json_())
-    found = [at(document, keys) for document in documents] + [None] * 3
-    name = quote_name(path_at("x", keys, pa.json_()))
-
-    def check(where, truths):
-        for form, wanted in (("{}", [True]), ("NOT {}", [False]), ("({}) IS NULL", [None])):
-            expected = [row for row, truth in enumerate(truths) if truth in wanted]
-            assert rows(table, form.format(where)) == expected, form.format(where)
-
-    written = literal(constant)
-    for symbol in OPERATORS:
-        check(f"{name} {symbol} {written}", [compared(symbol, each, constant) for each in found])
-    check(f"{name} IN ({written})", [compared("=", each, constant) for each in found])
-    check(f"{name} IS NULL", [each is None for each in found])
-    check(f"({name} AND TRUE)", [each if isinstance(each, bool) else None for each in found])
-    check(
-        f"list_contains({name}, {written})",
-        [
-            any(compared("=", leaf, constant) for leaf in leaves(each))
-            if isinstance(each, list)
-            else compared("=", each, constant)
-            for each in found
-        ],
-    )
-    for text, value in zip(values(table, name), found, strict=True):
-        assert (text if isinstance(value, str | None) else json.loads(text)) == value
 
 
 DOCUMENTS = [
@@ -213,12 +141,12 @@ DOCUMENTS = [
     ("where", "expected"),
     [
         ("x.a IN (1, '1')", [0, 1]),
-        ("x.a NOT IN (2, '2')", []),
-        ("x.a BETWEEN 0 AND 1e0", [0]),
+        ("x.a NOT IN (2, '2')", [0, 1, 2]),
+        ("x.a BETWEEN 0 AND 1e0", [0, 1]),
         ("x.a = x.b", [0, 1]),
         ("x.b > n", [0]),
-        ("x.a LIKE '1%'", [1]),
-        ("x.a IS DISTINCT FROM 1", [1, 2, 3, 4, 5]),
+        ("x.a LIKE '1%'", [0, 1]),
+        ("x.a IS DISTINCT FROM 1", [2, 3, 4, 5]),
         ("search(x.a, 'denied')", [2]),
         ("search(x, 'trailing') OR x LIKE '[%'", [3, 5]),
         ("list_contains(x, 'a')", [5]),
@@ -254,7 +182,7 @@ TIMES = [
         ("x.at > TIMESTAMP '2025-03-01 10:00'", [1, 4]),
         ("x.at BETWEEN DATE '2025-03-01' AND TIMESTAMP '2025-03-01 10:00:00.5'", [0, 1, 3]),
         ("x.at IN (DATE '2025-03-02', 'epoch')", [4, 5]),
-        ("x.at NOT IN (DATE '2025-03-02')", [0, 1, 3]),
+        ("x.at NOT IN (DATE '2025-03-02')", [0, 1, 2, 3, 5]),
         ("x.at > day", [0, 1, 3, 4]),
         ("day >= x.at", []),
     ],

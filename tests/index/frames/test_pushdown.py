@@ -61,7 +61,7 @@ def test_pyarrow(expression, pushed, columns):
         (pl.col("n").is_between(1, 5, "left"), "n > 0 AND n < 5"),
         (pl.col("s").is_in(["a", "b"]), "s IN ('a', 'b')"),
         (pl.col("s").str.contains("a"), "s LIKE '%a%'"),
-        (pl.col("tags").list.contains("a"), "tags has an element = 'a'"),
+        (pl.col("tags").list.contains("a"), "tags = 'a'"),
         (pl.col("r").struct.field("a") == 1, "r.a = 1"),
         (pl.col("ts") >= pl.lit(SECOND).dt.convert_time_zone("Europe/Paris"), "ts > '1970-01-01'"),
         (pl.col("day") == SECOND.date(), "day = '1970-01-01'"),

@@ -95,7 +95,7 @@ def test_explain_gives_the_terms_the_row_checks_and_a_runs_cost(cold):
     assert "kind = 'a'" in text
     assert "NOT [" in text
     assert "OR " in text
-    assert "name LIKE '%77': values" in text
+    assert "name LIKE '%77': rows" in text
     assert cold.explain("n = noise").endswith("checked on rows: n = noise")
     assert all(word in text.splitlines()[-1] for word in ("buckets", "requests", "bytes"))
     assert cold.explain("kind = 'a'").endswith("checked on rows: nothing")

@@ -1,14 +1,18 @@
 """`verify` finds an index that differs from its rows, and damage never gives a wrong answer."""
 
-import numpy as np
+import msgspec
+import pyarrow as pa
 import pytest
+from pyroaring import BitMap
 
 import index
-from index.format.postings import DELETED, entry_key, marks, present_key
-from index.format.streams import CODECS, sorted_pairs
-from index.format.zone_maps import ZONE, zone_key
-from index.indexes import KINDS, PathValues
-from index.scan import BitmapKey
+from index.columns.directory import CHUNK, HASHES, HEADS, PRESENCE, VALUES
+from index.format.marks import mark_parts
+from index.format.records import Keeper
+from index.format.slabs import ROWS, WORDS
+from index.format.streams import TRANSIENT, sorted_pairs
+from index.indexes.slab import SlabIndex
+from index.write.builder import Staged
 from index.write.commit import Edit, commit_edit
 from persist import PersistError
 from persist.batch.writer import write_parts
@@ -16,64 +20,76 @@ from persist.testing import FaultyBlob
 from tests.index.table.driving import NOW, events
 
 
-def tamper(table, role, rows):
-    """Commit rows to one of a table's streams, with sound checksums."""
+def sample(first):
+    rows = events(first, first + 5000)
+    names = [None if n % 7 == 0 else f"name{n}" for n in rows["n"].to_pylist()]
+    return rows.append_column("name", pa.array(names))
+
+
+def opened_slab(table):
     version = table._live.current()
-    parts = {role: write_parts(version.handle.stage(), CODECS[role], rows)}
-    commit_edit(version, lambda met: Edit(met.manifest, met.tally, parts))
+    return SlabIndex(version, version.catalog.slabs[0], Keeper(version.handle.cache))
 
 
-def index_of(table, column, kind):
-    manifest = table._live.current().manifest
-    return manifest.indexes_on(manifest.by_name[column].path())[kind]
+def records_of(table, stem=b""):
+    return {n: bytes(v) for n, v in opened_slab(table).records.find([(stem, stem + b"\xff" * 99)])}
+
+
+def tamper(table, records, **summary):
+    """Put a slab of other records in place of a table's own, with sound checksums."""
+    old, version = opened_slab(table).slab, table._live.current()
+    new = msgspec.structs.replace(old, id=old.id[:4] + bytes(8), **summary)
+    pairs = sorted_pairs({new.id + name: value for name, value in records.items()})
+    staged = Staged([new], write_parts(version.handle.stage(inline=False), TRANSIENT, pairs))
+    commit_edit(version, lambda met: Edit(met.manifest, met.tally, added=staged, removed=[old]))
 
 
 @pytest.mark.parametrize(
-    ("key", "position", "remove", "message"),
+    ("column", "record", "message"),
     [
-        (b"a", 1, False, "postings of ids 0 to"),
-        (b"a", 3, True, "postings of ids 0 to"),
-        (b"never", 3, False, "postings of ids 0 to"),
-        (BitmapKey.EXISTS, 3, True, "postings of ids 0 to"),
-        (BitmapKey.EXISTS, 5000, False, "postings of ids 0 to"),
-        ("present", 3, True, "postings of ids 0 to"),
-        (DELETED, 3, False, "1 rows are marked as deleted"),
-        (DELETED, 5000, False, "not stored are marked"),
+        ("kind", VALUES, "the values of 'kind'"),
+        ("name", HASHES, "the hashes of 'name'"),
+        ("name", PRESENCE, "the lanes of 'name'"),
+        ("n", CHUNK, "the lanes of 'n'"),
+        ("kind", CHUNK, "the lanes of 'kind'"),
+        ("n", HEADS, "the lanes of 'n'"),
+        (None, WORDS, "the words"),
     ],
 )
-def test_verify_finds_a_wrong_posting(db, key, position, remove, message):
-    t = db.create_table("t", events(0, 1000))
-    if isinstance(key, bytes):
-        key = entry_key(index_of(t, "kind", "values").variants[0].id, key)
-    elif key == "present":
-        key = present_key(index_of(t, "kind", "values").field)
-    tamper(t, "postings", marks(0, [(key, np.array([position], np.uint32))], remove))
+def test_verify_finds_an_index_of_other_rows(db, column, record, message):
+    t, other = db.create_table("t", sample(0)), index.open("memory://").create_table("t", sample(1))
+    field = t._live.current().manifest.by_name.get(column)
+    stem = (opened_slab(t).stem_of(field.whole) if field else b"") + record
+    kept = {name: value for name, value in records_of(t).items() if not name.startswith(stem)}
+    tamper(t, kept | records_of(other, stem))
     assert db.store.verify() == []
+    assert f"table 't': {message} differ from the rows from id 0 on" in db.verify()
+
+
+def test_verify_finds_wrong_bounds(db):
+    t, other = db.create_table("t", sample(0)), index.open("memory://").create_table("t", sample(1))
+    tamper(t, records_of(t), bounds=opened_slab(other).slab.bounds)
+    assert db.verify() == ["table 't': the bounds of 'n' differ from the rows from id 0 on"]
+
+
+@pytest.mark.parametrize(
+    ("position", "message"), [(3, "1 rows are marked as deleted"), (5000, "not stored are marked")]
+)
+def test_verify_finds_a_wrong_mark(db, position, message):
+    version = db.create_table("t", events(0, 1000))._live.current()
+    parts = {"postings": mark_parts(version.handle.stage(), {0: BitMap([position])})}
+    commit_edit(version, lambda met: Edit(met.manifest, met.tally, parts))
     assert any(message in problem and "table 't'" in problem for problem in db.verify())
-
-
-def test_verify_finds_a_wrong_zone(db):
-    t = db.create_table("t", events(0, 1000))
-    key = zone_key(index_of(t, "n", "zones").variants[0].id, 0)
-    tamper(t, "zones", sorted_pairs({key: np.array([(0, 512, 1, 2)], ZONE).tobytes()}))
-    assert db.verify() == ["table 't': the zones of 'n' from id 0 on differ from the rows"]
-
-
-@pytest.mark.parametrize("column", ["n", "kind"])
-def test_verify_finds_a_wrong_lane(db, column):
-    t = db.create_table("t", events(0, 5000))
-    lane, wrong = index_of(t, column, "lane"), events(1, 5001)[column]
-    rows = PathValues(0, ((0, 5000),), np.arange(5000, dtype=np.uint32), wrong)
-    tamper(t, "lanes", KINDS["lane"].build(lane, lane.variants[0], rows))
-    assert db.verify() == [f"table 't': the lanes of {column!r} from id 0 on differ from the rows"]
 
 
 def test_lost_rows_are_an_error_and_not_a_short_answer(db):
     t = db.create_table("t", events(0, 1000))
-    tamper(t, "rows", sorted_pairs({bytes(8): b""}))
+    records = records_of(t)
+    del records[min(records_of(t, ROWS))]
+    tamper(t, records)
     assert db.verify()
     with pytest.raises(PersistError, match="not stored"):
-        t.scan().read_all()
+        t.take([0])
 
 
 def answers(blob):

@@ -15,6 +15,7 @@ import pytest
 import index
 from index import InputError
 from persist import PersistError, StorageError
+from persist.testing import FaultyBlob
 from tests.index.table.driving import BUCKET, column, events, skip_to
 
 
@@ -150,9 +151,9 @@ def test_to_dask_cuts_by_size_and_reads_only_the_columns_that_are_used():
     index.open(blob).create_table("t", rows.append_column("text", text), [])
     frame = index.open(blob).table("t").to_dask()
     assert frame.npartitions == 3
-    blob.reset()
+    blob.calls.clear()
     assert frame["n"].sum().compute(scheduler="sync") == sum(range(200_000))
-    assert blob.bytes_read < 500_000
+    assert sum(len(call.result or b"") for call in blob.calls) < 500_000
 
 
 def test_to_dask_reads_one_version(tmp_path, client):

@@ -123,7 +123,7 @@ def test_compact_gives_old_rows_the_new_layout_and_lanes_once():
     t = db.table("people")
     db.compact()
     version = t._live.current()
-    assert all(fragment.layout.compressed for fragment in version.rows.fragments(range(2**15)))
+    assert all(slab.id for slab in version.catalog.slabs) and not version.parts("rows")
     assert {each.covered for each in t.indexes()} == {1}
     assert {"id", "team"} <= {each.column for each in t.indexes() if each.kind == "lane"}
     db.compact()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -60,30 +61,30 @@ def has_word(column, word):
     return rf"regexp_matches(lower({column}), '(^|[^\pL\pN]){word}($|[^\pL\pN])')"
 
 
-def json_is(kind, condition):
-    return f"json_type(doc, '$.k') = '{kind}' AND (doc ->> '$.k') {condition}"
-
+K = "(doc ->> '$.k')"
+HAS_ARN = 'len(list_filter("files.arn", lambda arn: arn IS NOT NULL)) > 0'
 
 # Each filter, the same for DuckDB if it must be spelt otherwise, and an index that should serve it.
 FILTERS = [
     ("actor.name = 'u1'", None, "values"),
-    ("actor.name != 'u1'", None, "lane"),
-    ("actor.name IS NULL", None, "lane"),
-    ("actor.name NOT LIKE '%1'", None, "values"),
+    ("actor.name != 'u1'", None, "values"),
+    ("actor.name IS NULL", None, "presence"),
+    ("actor.name NOT LIKE '%1'", None, "lane"),
     ('actor."at" BETWEEN 600 AND 3300', None, "zones"),
-    ('actor."at" != 1000', None, "lane"),
+    ('actor."at" != 1000', None, "values"),
     ("actor.uid IN ('1eef', '3dde', 'none')", None, "values"),
     ("actor.uid != '1eef'", None, "values"),
     ("labels.app > 'u3'", "labels['app'] > 'u3'", "values"),
-    ("labels.app IS NOT NULL", "labels['app'] IS NOT NULL", "lane"),
-    ("doc.k = '1'", json_is("VARCHAR", "= '1'"), "values"),
-    ("doc.k != '1'", json_is("VARCHAR", "!= '1'"), "values"),
-    ("doc.k = 1", json_is("UBIGINT", "= '1'"), "rows"),
-    ("doc.k IS NULL", "(doc ->> '$.k') IS NULL", "lane"),
-    ("search(doc.k, 'words')", "(doc ->> '$.k') = 'two words'", "words"),
-    ("NOT search(doc.k, '1')", "(doc ->> '$.k') NOT IN ('1', '[1]')", "words"),
+    ("labels.app IS NOT NULL", "labels['app'] IS NOT NULL", "presence"),
+    ("doc.k = '1'", f"{K} IN ('1', '[1]')", "values"),
+    ("doc.k != '1'", f"{K} NOT IN ('1', '[1]')", "values"),
+    ("doc.k = 1", f"{K} IN ('1', '[1]')", "values"),
+    ("doc.k > 1", f"{K} = '2'", "values"),
+    ("doc.k IS NULL", f"{K} IS NULL", "presence"),
+    ("search(doc.k, 'words')", f"{K} = 'two words'", "words"),
+    ("NOT search(doc.k, '1')", f"{K} NOT IN ('1', '[1]')", "words"),
     ("list_contains(files.arn, 'u2')", "list_contains(\"files.arn\", 'u2')", "values"),
-    ("NOT list_contains(files.arn, 'a1')", "NOT list_contains(\"files.arn\", 'a1')", "values"),
+    ("files.arn != 'a1'", f"NOT list_contains(\"files.arn\", 'a1') AND {HAS_ARN}", "values"),
     ("flat.x >= 1 OR actor.name = 'u2'", "\"flat.x\" >= 1 OR actor.name = 'u2'", "values"),
     ("search(line, 'timeout')", has_word("line", "timeout"), "words"),
     ("search(line, 'TIME* é')", has_word("line", "é"), "words"),
@@ -91,13 +92,13 @@ FILTERS = [
     (f"search(line, '{'x' * 70}')", "FALSE", "words"),
     ("search(message, 'denied access')", "message = 'Access denied'", "words"),
     ("line LIKE '%TIMEOUT request1%'", None, "words"),
-    ("line ILIKE '%imeout%'", None, "words"),
-    ("line LIKE '%xend %'", None, "words"),
+    ("line ILIKE '%imeout%'", None, "lane"),
+    ("line LIKE '%xend %'", None, "lane"),
     ("line NOT LIKE '% denied %'", None, "words"),
-    ("regexp_matches(message, '^[Ac].*[dT]$')", None, "values"),
-    ("NOT regexp_matches(line, 't[0-9]{2}$')", None, "values"),
-    ("ip <<= '10.0.0.0/8'", "ip LIKE '10.%'", "values"),
-    ("NOT ip <<= '10.1.0.0/20'", "ip != '10.1.2.3'", "values"),
+    ("regexp_matches(message, '^[Ac].*[dT]$')", None, "lane"),
+    ("NOT regexp_matches(line, 't[0-9]{2}$')", None, "lane"),
+    ("ip <<= '10.0.0.0/8'", "ip LIKE '10.%'", "lane"),
+    ("NOT ip <<= '10.1.0.0/20'", "ip != '10.1.2.3'", "lane"),
     ("uid IN ('1eef', '3dde', 'none')", None, "hashes"),
     ("uid != '1eef'", None, "hashes"),
     ("_id < 700 OR n > 3990", None, "ids"),
@@ -147,11 +148,19 @@ def test_filters(built, where, theirs, kind):
         assert kind in t.explain(where, run=True).partition("served by:")[2].split("in no index")[0]
 
 
-@pytest.mark.parametrize("path", [*PATHS, "_id"])
+@pytest.mark.parametrize("path", [*sorted(PATHS.keys() - {"doc.k", "files.arn"}), "_id"])
 def test_a_path_goes_wherever_a_column_does(built, path):
     _, t, rows = built
     twins = Twins(t, "n > 10", rows[11:])
     twins.check_all(path, "actor.name", descending=len(path) % 2 == 0)
+
+
+def test_paths_with_several_values_or_kinds_are_counted_by_value(built):
+    _, t, rows = built
+    arns = [set(own or ()) - {None} for own in rows["files.arn"].to_pylist()]
+    assert t.facet("files.arn") == Counter(arn for own in arns for arn in own or [None])
+    keys = ("1" if key == "[1]" else key for key in rows["doc.k"].to_pylist())
+    assert t.facet("doc.k") == Counter(keys)
 
 
 def test_a_half_built_index_covers_some_rows():
@@ -170,7 +179,7 @@ def test_a_summary_reads_lanes_and_no_rows(blob):
     padding = pa.array([noise[at : at + 100] for at in range(0, len(noise), 100)])
     opened(blob, **SMALL).create_table("t", DATA.append_column("pad", padding), list(PATHS))
     for ask in (
-        lambda t: t.aggregate(["sum(actor.at)", "min(ip)"], "flat.x > 0", ["doc.k"]),
+        lambda t: t.aggregate(["sum(actor.at)", "min(ip)"], "flat.x > 0", ["labels.app"]),
         lambda t: t.histogram("n", "actor.name IS NULL", by="labels.app"),
         lambda t: t.scan(None, ["ip"], order_by="flat.x").read_all(),
     ):
@@ -222,15 +231,22 @@ def test_rows_of_both_formats(tmp_path):
             twins.check_all(name, "team", descending=at % 2 == 1)
 
 
-@pytest.mark.parametrize(("users", "kinds"), [(3000, {"values", "lane"}), (10**9, {"values"})])
-def test_create_index_judges_again_text_that_looked_unique_at_first(users, kinds):
-    rows = pa.table({"user": [f"u{n % users}" for n in range(9000)]})
+def test_each_bucket_gets_what_suits_its_own_values():
+    t = opened("memory://").create_table("t", pa.table({"user": [f"u{n}" for n in range(3000)]}))
+    skip_to_edge(t, BUCKET, 0)
+    t.append(pa.table({"user": [f"u{n % 50}" for n in range(50_000)]}))
+
+    def served(where):
+        return t.explain(f"user = 'u7' AND {where}", run=True).partition("'u7': ")[2].split()[0]
+
+    assert (served(f"_id < {BUCKET}"), served(f"_id >= {BUCKET}")) == ("hashes,", "values")
+
+
+def test_create_index_lists_even_unique_text():
     db = opened("memory://")
-    t = db.create_table("t", rows[:2500])
-    db.compact()
-    t.append(rows[2500:])
-    assert {each.kind for each in t.indexes()} == {"hashes"}
+    t = db.create_table("t", pa.table({"user": [f"u{n}" for n in range(9000)]}))
+    assert {each.kind for each in t.indexes()} == {"hashes", "words"}
     version = t.create_index("user")
-    assert {each.kind: each.covered for each in t.indexes()} == dict.fromkeys(kinds, 1)
+    assert {each.kind for each in t.indexes() if each.covered == 1} == {"values", "words"}
     assert t.count("user LIKE '%999'") == 9
     assert (t.create_index("user"), db.verify()) == (version, [])

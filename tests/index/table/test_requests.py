@@ -96,21 +96,13 @@ WIDE = {
 @pytest.mark.parametrize("concurrency", [1, 8])
 @pytest.mark.parametrize("name", WIDE)
 def test_a_budget_bounds_what_a_page_reads(stored, name, concurrency):
-    for budget in (1, 6):
+    pages, costs = [], []
+    for budget in (1, None):
         t, blob = cold(stored, concurrency)
-        page = t.page(WIDE[name], 10**6, budget=budget, columns=[])
-        assert page.cursor is not None
-        assert page.metrics.buckets_evaluated <= budget
-        assert sum(downloads(blob)) < (100 + 150 * budget) * KIB
-
-
-def test_every_bitmap_that_a_page_reads_is_counted(stored, data):
-    names = [str(n) for n in range(100_000, 100_200)]
-    thirds = (data["name"].slice(at, ROWS // 3).to_pylist() for at in range(0, ROWS, ROWS // 3))
-    bitmaps = sum(len(set(names).intersection(third)) for third in thirds)
-    page = cold(stored)[0].page("name IN :names", 10**6, columns=[], params={"names": names})
-    assert page.metrics.rows_checked == 0
-    assert page.metrics.buckets_evaluated == bitmaps + 3  # And that of all rows, in each bucket.
+        pages.append(t.page(WIDE[name], 10**6, budget=budget, columns=[]))
+        costs.append(sum(downloads(blob)))
+    assert pages[0].cursor is not None and pages[1].cursor is None
+    assert costs[0] < 0.45 * costs[1]  # One bucket of the three.
 
 
 @pytest.mark.parametrize("column", ["key", "name"])

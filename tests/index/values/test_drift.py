@@ -8,6 +8,7 @@ import pytest
 
 from index.errors import InputError
 from index.values import (
+    LOOSE,
     NeedsText,
     always_converts,
     common_type,
@@ -40,20 +41,20 @@ MAP = pa.map_(pa.string(), pa.int8())
         (
             [{"a": 5.0}, {"a": None}],
             [{"a": "50"}],
-            pa.string(),
+            LOOSE,
             ['{"a":5}', "{}", '{"a":"50"}'],
         ),
         (pa.array([[1]], pa.list_(pa.int64(), 1)), [[2]], pa.list_(pa.int64(), 1), [[1], [2]]),
         ([[]], [[1]], pa.list_(pa.int64()), [[], [1]]),
-        ([[0.5]], [[2**53 + 1]], pa.string(), ["[0.5]", f"[{2**53 + 1}]"]),
+        ([[0.5]], [[2**53 + 1]], LOOSE, ["[0.5]", f"[{2**53 + 1}]"]),
         (
             [{"a": [1, None], "b": None, "t": NOON}],
             ["x"],
-            pa.string(),
-            ['{"a":[1,null],"t":"2025-03-01T12:00:00"}', "x"],
+            LOOSE,
+            ['{"a":[1,null],"t":"2025-03-01T12:00:00"}', '"x"'],
         ),
         (["x"], [[float("nan")]], pa.string(), ["x", '["NaN"]']),
-        (pa.array([{"k": 1}, {}, None], MAP), [7], pa.string(), ['{"k":1}', "{}", None, "7"]),
+        (pa.array([{"k": 1}, {}, None], MAP), [7], LOOSE, ['{"k":1}', "{}", None, "7"]),
         (
             pa.array([None, {"k": 1}], MAP)[1:],
             pa.array([{"j": 999}], pa.map_(pa.string(), pa.int64())),
@@ -80,7 +81,7 @@ def test_nanoseconds_are_taken_only_when_a_value_needs_them():
 def test_objects_that_keep_gaining_keys_become_text():
     old = pa.struct({f"k{n}": pa.int64() for n in range(1000)})
     assert type_for(old, pa.array([{"k1": 1}])) == old
-    assert type_for(old, pa.array([{"new": 1}])) == pa.string()
+    assert type_for(old, pa.array([{"new": 1}])) == LOOSE
 
 
 def test_refusals_are_short_and_name_the_field():
@@ -105,8 +106,8 @@ def test_refusals_are_short_and_name_the_field():
         (pa.int64(), pa.decimal128(5, 2), pa.decimal128(21, 2), True),
         (pa.timestamp("s"), pa.timestamp("us"), pa.timestamp("us"), True),
         (pa.list_(pa.timestamp("us")), *[pa.list_(pa.timestamp("ns"))] * 2, False),
-        (pa.struct({"a": pa.string()}), pa.struct({"a": pa.int8()}), pa.string(), True),
-        (pa.struct({"a": pa.int8()}), pa.string(), pa.string(), True),
+        (pa.struct({"a": pa.string()}), pa.struct({"a": pa.int8()}), LOOSE, True),
+        (pa.struct({"a": pa.int8()}), pa.string(), LOOSE, True),
     ],
     ids=str,
 )
