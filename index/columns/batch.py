@@ -1,6 +1,8 @@
 """Answering from rows themselves, by splitting them into the leaves that an index would have."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,8 @@ class RowBatch:
 
     def __init__(self, columns: dict[str, pa.Array], ids: Ints, limits: TableLimits) -> None:
         self.ids, self._stored, self._limits = ids, columns, limits
-        self._columns = {ID_COLUMN: from_numpy(ids, pa.int64()), **columns}
+        self._columns = defaultdict(partial(pa.nulls, len(ids)), columns)  # A column may be gone.
+        self._columns.setdefault(ID_COLUMN, from_numpy(ids, pa.int64()))
         self.rows = np.arange(len(ids), dtype=np.uint32)
         self._parsed: dict[str, tuple[list[Any], Any]] = {}  # So that JSON is parsed only once.
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -33,8 +33,17 @@ class UnknownNameError(QueryError):
     part = 0
 
 
-class NarrowedTypes(dict[str, pa.DataType]):
-    """Columns whose structs list only some of their fields. Any other field is null."""
+class Columns(dict[str, pa.DataType]):
+    """Columns, with a test for the names that are not among them but are null, and no error.
+
+    `is_null` gets a column and a dotted path below it, or an empty text and a column's name.
+    """
+
+    def __init__(
+        self, types: Mapping[str, pa.DataType], is_null: Callable[[str, str], bool]
+    ) -> None:
+        super().__init__(types)
+        self.is_null = is_null
 
 
 def resolve_column(name: str, names: Collection[str]) -> str:
@@ -54,6 +63,8 @@ def resolve_path(name: str, columns: Mapping[str, pa.DataType]) -> Path:
     _check_is_string(name)
     if (column := _spelled(name, columns, "column")) is not None:
         return whole_column(column, columns[column])
+    if _is_null(columns, "", [], [name]):
+        return whole_column(name, pa.null())
     if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*+", name):
         raise QueryError(_unknown(name, columns))
     try:
@@ -74,6 +85,8 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
         parts, shortest = [*parts[0].split("."), *parts[1:]], False
         found = _leading(parts, columns, "column", shortest)
     if found is None:
+        if _is_null(columns, "", [], parts):
+            return Path(".".join(parts), (), "", pa.null())
         raise UnknownNameError(_unknown_start(parts, columns))
     column, used = found
     steps: list[str] = []
@@ -82,7 +95,9 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
         while used < len(parts):
             place = printable(".".join(map(show_name, (column, *steps)))[:100])
             type = innermost(type)
-            if isinstance(columns, NarrowedTypes) and _lacks(type, parts[used:], shortest):
+            if _lacks(type, parts[used:], shortest) and _is_null(
+                columns, column, steps, parts[used:]
+            ):
                 return Path(column, (*steps, *parts[used:]), "", pa.null())
             step, taken, type = _step(parts[used:], type, place, shortest)
             steps.append(step)
@@ -94,6 +109,11 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
     path = path_at(column, steps, columns[column])
     assert path is not None
     return path
+
+
+def _is_null(columns: object, column: str, steps: list[str], parts: list[str]) -> bool:
+    names = (".".join([*steps, *parts[:count]]) for count in range(1, len(parts) + 1))
+    return isinstance(columns, Columns) and any(columns.is_null(column, name) for name in names)
 
 
 def _lacks(type: pa.DataType, parts: list[str], shortest: bool) -> bool:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from index.filters import Path, path_at, whole_column
+from index.filters.names import Columns
 from index.format import ranges
 from index.format.lazy import lazy
 from index.format.legacy.records import Format1Rows, OldKeyIndex
@@ -49,6 +50,7 @@ class Field(_Record, frozen=True):
     dropped: bool = False  # It stays listed, so that a new column never gets its id.
     former_names: tuple[str, ...] = ()  # To recognise data that still uses one of them.
     named: bool = False  # A user chose its type, so data of another kind is refused.
+    from_keys: bool = False  # It came as a key of objects, and not from a header or a schema.
     shape_code: bytes = b"null"  # If it is stored as `LOOSE`.
     respelled: bool = False  # It has drifted, and some older values now read as another kind.
 
@@ -59,6 +61,11 @@ class Field(_Record, frozen=True):
     @lazy
     def shape(self) -> pa.DataType:
         return type_of(self.shape_code)
+
+    @property
+    def follows_keys(self) -> bool:
+        """Whether it, and each field of its structs, lasts only as long as a row has it."""
+        return self.from_keys and not (self.named or self.casts)
 
     @property
     def shape_as_loose(self) -> pa.DataType:
@@ -98,6 +105,7 @@ class Manifest(_Record, frozen=True):
     pending: tuple[tuple[str, str], ...] = ()
     strict: bool = False
     options: dict[str, Any] = {}  # How earlier loads read their input.
+    gone: tuple[bytes, ...] = ()  # A `gone_hash` of each name that left with its last row.
     format1: Format1Rows | None = None
     old_key_index: OldKeyIndex | None = None
 
@@ -140,7 +148,16 @@ class Manifest(_Record, frozen=True):
     def query_types(self) -> dict[str, pa.DataType]:
         """What a query may name: the columns, and the row's id."""
         types = {name: field.query_type for name, field in self.by_name.items()}
-        return types if ID_COLUMN in types else {**types, ID_COLUMN: pa.int64()}
+        types.setdefault(ID_COLUMN, pa.int64())
+        return Columns(types, self._is_gone) if self.gone else types
+
+    def _is_gone(self, column: str, name: str) -> bool:
+        return gone_hash(self.by_name[column].id if column else b"", name) in self.gone
+
+    @lazy
+    def usual_targets(self) -> tuple[Target, ...]:
+        """What a new column gets."""
+        return (Target(index="auto" if self.auto else ""),)
 
     @lazy
     def time_path(self) -> Path | None:
@@ -154,11 +171,10 @@ class Manifest(_Record, frozen=True):
 
         A column that arrives with the table's defaults does not change it.
         """
-        usual = (Target(index="auto" if self.auto else ""),)
         special = sorted(
             (f.id, [(t.steps, t.index, t.search) for t in f.targets], len(f.casts), *marks)
             for f in self.fields
-            if any(marks := (f.dropped, f.respelled)) or f.casts or f.targets != usual
+            if any(marks := (f.dropped, f.respelled)) or f.casts or f.targets != self.usual_targets
         )
         return new_id((self.auto, special))
 
@@ -186,6 +202,7 @@ class Tally(_Record, frozen=True):
     deleted: int = 0  # Rows that are marked as deleted, and still stored.
     edits: int = 0  # Commits that are in the table's history.
     alters: int = 0  # Those of them that were restores, or changed columns or indexes on request.
+    has_erased: bool = False  # Rows have been erased since `compact` last looked for unused keys.
 
     @lazy
     def landed(self) -> Ranges:
@@ -206,3 +223,8 @@ def new_id(parts: tuple[object, ...], taken: Container[bytes] = ()) -> bytes:
         if made not in taken:
             return made
         salt += 1
+
+
+def gone_hash(field_id: bytes, name: str) -> bytes:
+    """Return what is kept of a column's name or, with the column's id, of a path below it."""
+    return new_id((field_id, name.lower()))

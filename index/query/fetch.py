@@ -12,6 +12,7 @@ from index.columns.lanes import Lane
 from index.columns.results import assembled, takes
 from index.filters import WHOLE_ROW, Path
 from index.format.ids import ids_in
+from index.format.manifest import ID_COLUMN
 from index.format.rows import Batch
 from index.format.version import TableVersion
 from index.indexes.slab import SlabIndex
@@ -71,7 +72,8 @@ def read(
 ) -> Iterator[Batch]:
     """Yield the values in some rows of a slab, in id order. Text may come as a dictionary."""
     version, bucket = index.version, index.slab.bucket
-    stored = [path for path in paths if path.column in version.manifest.by_name]
+    known = version.manifest.by_name
+    stored = [path for path in paths if path.column in known or path.column != ID_COLUMN]
     index.expect((), stored)
     lanes = {path: own for path in stored if (own := lanes_for(index, path)) is not None}
     if len(lanes) < len(set(stored)):

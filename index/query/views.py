@@ -7,20 +7,17 @@ objects are values too, so a view's structs have only the fields that its own ro
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import asdict, replace
 from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_SIZE
-from index.columns.leaves import ELEMENT, QUOTED, SPELLED, Place
-from index.columns.splitting import Splitter
 from index.filters import TRUE, Filter
-from index.filters.names import NarrowedTypes
+from index.filters.names import Columns
 from index.filters.paths import innermost
 from index.filters.tree import all_of
 from index.format import ranges
-from index.format.ids import NO_ROWS, Buckets, ids_in, inside, without
+from index.format.ids import NO_ROWS, Buckets, inside, without
 from index.format.lazy import lazy
 from index.format.manifest import Field, Manifest
 from index.format.ranges import Ranges
@@ -28,14 +25,9 @@ from index.format.rows import Batch, RowReader
 from index.format.slabs import Slab
 from index.format.type_codes import code_of, type_of
 from index.format.version import TableVersion
-from index.indexes.slab import SlabIndex
-from index.query.fields import fields_without_lanes
 from index.query.matcher import Matcher
-from index.values.types import is_list
+from index.query.routes import absent_routes, narrowed
 from persist.bulk import Ints
-
-_Route = tuple[bytes, tuple[str, ...]]  # A column's id, and the fields on the way down from it.
-_SLABS_AT_ONCE = 256
 
 
 class _ViewField(Field, frozen=True):
@@ -49,7 +41,8 @@ class _ViewField(Field, frozen=True):
 class _ViewManifest(Manifest, frozen=True):
     @lazy
     def query_types(self) -> dict[str, pa.DataType]:
-        return NarrowedTypes(Manifest(self.fields).query_types)
+        types = Manifest(self.fields).query_types
+        return Columns(types, lambda column, name: bool(column) or self._is_gone(column, name))
 
 
 class _CopyingReader(RowReader):
@@ -106,17 +99,8 @@ def scope_of(version: TableVersion) -> Filter:
 def _narrowed_manifest(matcher: Matcher, shares: list[tuple[Slab, BitMap]]) -> Manifest:
     manifest = matcher.version.manifest
     structs = [f for f in manifest.by_name.values() if pa.types.is_struct(innermost(f.query_type))]
-    absent = {(field.id, route) for field in structs for route in _routes(field.query_type)}
-    left, count = shares[::-1], 1
-
-    def held(share: tuple[Slab, BitMap]) -> set[_Route]:
-        return _held(matcher, *share, absent)
-
-    while absent and left:  # Mostly the newest rows have every field.
-        some, left, count = left[:count], left[count:], _SLABS_AT_ONCE
-        for found in matcher.version.in_waves(held, some):
-            absent -= found
-    shown = {field.id: _narrowed(field.query_type, (field.id, ()), absent) for field in structs}
+    absent = absent_routes(matcher, shares, structs)
+    shown = {field.id: narrowed(field.query_type, (field.id, ()), absent) for field in structs}
     fields = tuple(
         replace(_ViewField(**asdict(field)), shown_code=code_of(shown[field.id]))
         if field.id in shown
@@ -124,59 +108,3 @@ def _narrowed_manifest(matcher: Matcher, shares: list[tuple[Slab, BitMap]]) -> M
         for field in manifest.fields
     )
     return _ViewManifest(**asdict(replace(manifest, fields=fields)))
-
-
-def _routes(kind: pa.DataType, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    yield above
-    if pa.types.is_struct(kind := innermost(kind)):
-        for field in kind:
-            yield from _routes(field.type, (*above, field.name))
-
-
-def _route_of(field_id: bytes, place: Place) -> _Route | None:
-    if QUOTED in place or SPELLED in place:
-        return None
-    return field_id, tuple([step[1:] for step in place if step != ELEMENT])
-
-
-def _held(matcher: Matcher, slab: Slab, rows: BitMap, wanted: set[_Route]) -> set[_Route]:
-    """Return those of some routes that lead to something in some rows of a slab."""
-    matcher.context.check()
-    index, columns = matcher.index_of(slab), {field_id for field_id, _ in wanted}
-    unlaned = [field for field in fields_without_lanes(index) if field.id in columns]
-    columns -= {field.id for field in unlaned}
-    found = set(_in_lanes(index, rows, columns, wanted)) if columns else set()
-    for batch in matcher.version.rows.take(ids_in(slab.bucket, rows), unlaned) if unlaned else ():
-        matcher.context.check()
-        places = np.arange(len(batch.ids), dtype=np.uint32)
-        for field, column in zip(unlaned, batch.arrays, strict=True):
-            routes = (
-                _route_of(field.id, each.place)
-                for each in Splitter(None).add(column, places).leaves()
-            )
-            found.update(filter(None, routes))
-    return found
-
-
-def _in_lanes(
-    index: SlabIndex, rows: BitMap, columns: set[bytes], wanted: set[_Route]
-) -> Iterator[_Route]:
-    heads = (head for head in index.directory.heads if head.field in columns)
-    routed = ((_route_of(head.field, head.place), head) for head in heads)
-    lanes = [(route, index.lane(head)) for route, head in routed if route and route in wanted]
-    index.records.expect([name for _, lane in lanes for name in lane.names(())])
-    return (route for route, lane in lanes if lane.rows.intersect(rows))
-
-
-def _narrowed(kind: pa.DataType, route: _Route, absent: set[_Route]) -> pa.DataType:
-    """Return a type without the fields at the absent routes."""
-    if route in absent:
-        return pa.null()
-    if not pa.types.is_struct(innermost(kind)):
-        return kind
-    if is_list(kind):
-        element = kind.value_field.with_type(_narrowed(kind.value_type, route, absent))
-        return pa.list_(element, getattr(kind, "list_size", -1))
-    inner = ((field, (route[0], (*route[1], field.name))) for field in kind)
-    kept = [(field, own) for field, own in inner if own not in absent]
-    return pa.struct([field.with_type(_narrowed(field.type, own, absent)) for field, own in kept])

@@ -20,6 +20,7 @@ from index.format.threads import on_threads
 from index.format.version import TableVersion
 from index.upkeep.backfill import has_deleted, is_outdated, prepare_due
 from index.upkeep.flush import flush
+from index.upkeep.forgetting import prepare_forgetting_keys
 from index.upkeep.merging import mergeable
 from index.upkeep.rebuild import Rebuilt, rebuilt, replacing
 from index.upkeep.report import CompactReport
@@ -81,9 +82,10 @@ def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) 
         for group, result in zip(groups, results, strict=True):
             version = _replaced(version, [group], result, counts)
     for prepare in (
+        prepare_forgetting_keys,
         _prepare_leaving_older_format,
         prepare_conversion,
-        _prepare_forgetting,
+        _prepare_forgetting_history,
         _prepare_fewer_origins,
     ):
         version = commit(version, prepare).version
@@ -180,7 +182,7 @@ def _has_left(version: TableVersion) -> bool:
     return all(slab.id for slab in version.catalog.slabs)
 
 
-def _prepare_forgetting(version: TableVersion) -> Apply | None:
+def _prepare_forgetting_history(version: TableVersion) -> Apply | None:
     """Remove the history that lies below the floor, and every list of files.
 
     A file's name may hold the values of deleted rows. Older versions keep the lists for `history`,

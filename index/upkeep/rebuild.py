@@ -71,6 +71,7 @@ def replacing(version: TableVersion, results: Sequence[Rebuilt]) -> Apply:
         for each in results:
             staged.extend(each.new)
         tally = replace(met.tally, deleted=met.tally.deleted - (count := count_of(erased)))
+        tally = replace(tally, has_erased=tally.has_erased or count > 0)
         removed = [slab for each in results for slab in each.old]
         return Edit(
             met.manifest, tally, {"postings": unmarked}, added=staged, removed=removed, erased=count

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from persist.bulk import Mask as Mask
 from persist.bulk import binary_array as binary_array
+from persist.bulk import binary_from
 
 _LARGE_TEXT = pa.large_string()
 
@@ -89,11 +90,18 @@ def from_integers(numbers: list[int], type: pa.DataType, present: Mask | None = 
 
 def text_array(texts: Iterable[str | bytes | None], type: pa.DataType = _LARGE_TEXT) -> pa.Array:
     """An array of texts, or of their UTF-8. A lone surrogate is spelled out, as `\\ud83d`."""
-    given = list(texts)
-    data = binary_array(
-        [t.encode(errors="backslashreplace") if isinstance(t, str) else t or b"" for t in given]
-    )
+    given: list[Any] = list(texts)
+    try:  # Encoding them all at once is many times quicker.
+        joined = "".join(given).encode("ascii")
+        data = binary_from(np.fromiter(map(len, given), np.int64, len(given)), joined)
+        validity = None
+    except (TypeError, UnicodeEncodeError):
+        data = binary_array([_encoded(text) for text in given])
+        validity = bitmap(np.array([t is not None for t in given])) if None in given else None
     if pa.types.is_string(type):
         data = data.cast(pa.binary())
-    validity = bitmap(np.array([text is not None for text in given])) if None in given else None
     return pa.Array.from_buffers(type, len(given), [validity, *data.buffers()[1:]])
+
+
+def _encoded(text: str | bytes | None) -> bytes:
+    return text.encode(errors="backslashreplace") if isinstance(text, str) else text or b""

@@ -57,7 +57,7 @@ def type_for(old: pa.DataType | None, values: pa.Array) -> pa.DataType:
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     """A type for the values that two racing loads stored, or None if there is none."""
     try:
-        return _column_type(a, b, None)
+        return _column_type(*((b, a) if is_text(a) and pa.types.is_nested(b) else (a, b)), None)
     except InputError:
         return None
 

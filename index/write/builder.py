@@ -99,7 +99,7 @@ def _build(stage: Stage, limits: TableLimits, slab_id: bytes, rows: SlabRows) ->
 
 
 def _store(stage: Stage, limits: TableLimits, slab_id: bytes, rows: SlabRows) -> Staged:
-    manifest, fields, table, ids, spans = rows
+    manifest, fields, table, ids, spans = rows.trimmed()
     writer, parts = PartWriter(stage, TRANSIENT, whole_fences=True), []
     for fragments in write_fragments(fields, table, ids):
         writer.add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))

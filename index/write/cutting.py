@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
 from index.errors import InputError
@@ -12,6 +14,7 @@ from index.format.ids import split
 from index.format.limits import TableLimits
 from index.format.manifest import Field, Manifest
 from index.format.ranges import Ranges
+from index.format.type_codes import code_of
 from index.values import convert
 from index.values.buffers import whole
 from index.write.schema import Draft, Fitted
@@ -42,6 +45,25 @@ class SlabRows(NamedTuple):
     @property
     def bucket(self) -> int:
         return self.spans[0][0] >> BUCKET_BITS
+
+    def trimmed(self) -> "SlabRows":
+        """Leave out the keys that only other rows have, so that erasing those rows erases them."""
+        fields, table = list(self.fields), self.table
+        for at, field in enumerate(fields):
+            if field.follows_keys and (kind := _type_in_use(table.column(at))) != field.type:
+                fields[at] = replace(field, code=code_of(kind))
+                table = table.set_column(at, field.name, convert(table.column(at), kind))
+        return self._replace(fields=fields, table=table)
+
+
+def _type_in_use(column: pa.ChunkedArray) -> pa.DataType:
+    kind = column.type
+    if pa.types.is_list(kind):
+        return pa.list_(_type_in_use(pc.list_flatten(column)))
+    if not pa.types.is_struct(kind):
+        return kind
+    children = zip(kind, column.flatten(), strict=True)
+    return pa.struct([f.with_type(_type_in_use(c)) for f, c in children if c.null_count < len(c)])
 
 
 def placed(unplaced: Unplaced, first: int) -> Iterator[SlabRows]:

@@ -61,7 +61,8 @@ class Draft:
         """Add and widen columns as a batch needs, and return its values in the columns' types."""
         if not batch.num_columns and len(batch):
             raise InputError("the data has rows, but no columns")
-        self._told_time = (batch.schema.metadata or {}).get(b"time", b"").decode()
+        metadata = batch.schema.metadata or {}
+        self._told_time = metadata.get(b"time", b"").decode()
         known, fitted = self.manifest.by_name, {}
         changed: dict[bytes, Field] = {}
         names = _names_in(known, batch.schema.names)
@@ -73,6 +74,8 @@ class Draft:
                 if name in known and known[name].casts:
                     column = as_retyped(column, known[name].type, known[name].former_types)
                 field = self._field_for(known.get(name), name, given, column, taken)
+                if name not in known and b"keys" in metadata:
+                    field = replace(field, from_keys=True)
                 fitted[field.id] = convert(column, field.type)
                 check_text(fitted[field.id])
             except InputError as error:
@@ -183,9 +186,10 @@ class Draft:
 def new_field(
     manifest: Manifest, name: str, kind: pa.DataType, taken: Container[bytes], named: bool
 ) -> Field:
-    targets = (Target(index="auto" if manifest.auto else ""),)
     own = new_id((name.lower(),), taken)
-    return Field(own, name, code_of(kind), targets, named=named and kind != pa.null())
+    return Field(
+        own, name, code_of(kind), manifest.usual_targets, named=named and kind != pa.null()
+    )
 
 
 def retyped(field: Field, kind: pa.DataType) -> Field:

@@ -26,6 +26,8 @@ def with_draft(
     if met is base and draft is base:
         return met
     used = {field_id for field_id, _ in types}
+    if met.gone != base.gone and any(_has_lost_keys(met, base, own) for own in used):
+        raise ColumnsChangedError("keys that only erased rows had have left the schema")
     merged = {
         field.id: _merged(met, tally, field, base.by_id.get(field.id))
         for field in draft.fields
@@ -63,6 +65,11 @@ def with_shapes(manifest: Manifest, types: Types, shapes: Shapes) -> Manifest:
             if not field.respelled and is_respelled_by_json(kind):
                 changed[field_id] = replace(field, respelled=True)
     return with_fields(manifest, changed.values())
+
+
+def _has_lost_keys(met: Manifest, base: Manifest, field_id: bytes) -> bool:
+    before, now = base.by_id.get(field_id), met.by_id.get(field_id)
+    return before is not None and (now is None or now.code != before.code)
 
 
 def _merged(met: Manifest, tally: Tally, ours: Field, base: Field | None) -> Field:

@@ -64,7 +64,7 @@ def from_format2(data: memoryview) -> Manifest:
             variants = tuple((each.id, each.code) for each in index.variants)
             old = OldKeyIndex(index.covered, len(manifest.by_id[index.field].casts), variants)
             manifest = replace(manifest, old_key_index=old)
-    return _with_time(manifest)
+    return _completed(manifest)
 
 
 def from_format1(data: memoryview) -> tuple[Manifest, Tally]:
@@ -90,10 +90,13 @@ def from_format1(data: memoryview) -> tuple[Manifest, Tally]:
         format1=old_rows,
         old_key_index=OldKeyIndex(ranges.EVERY_ID, 0, variants) if key else None,
     )
-    return _with_time(manifest), Tally(catalog.next_id, (), (), catalog.deleted, catalog.edits)
+    return _completed(manifest), Tally(catalog.next_id, (), (), catalog.deleted, catalog.edits)
 
 
-def _with_time(manifest: Manifest) -> Manifest:
+def _completed(manifest: Manifest) -> Manifest:
+    """Guess what the older formats did not record."""
+    fields = (replace(f, from_keys=pa.types.is_nested(f.type)) for f in manifest.fields)
+    manifest = replace(manifest, fields=tuple(fields))
     found = likeliest_time((name, (), kind) for name, kind in manifest.types.items())
     return replace(manifest, time=(manifest.by_name[found[0]].id, ())) if found else manifest
 
