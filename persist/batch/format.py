@@ -25,13 +25,13 @@ _RAW_SIZE = struct.Struct("<I")  # Zero if what follows is not compressed.
 _WORTH_COMPRESSING = 128
 # No zstd frame expands more than this. A larger stated size is damage, and is never allocated.
 _MAX_RATIO = 2**15
-_ZSTD = pa.Codec("zstd", 1)
+_ZSTD, _TIGHTER_ZSTD = pa.Codec("zstd", 1), pa.Codec("zstd", 3)
 
 
-def pack(raw: bytes) -> bytes:
+def pack(raw: bytes, tightly: bool = False) -> bytes:
     """Compress, unless that gains too little to pay for decompressing."""
     if len(raw) >= _WORTH_COMPRESSING:
-        packed: bytes = _ZSTD.compress(raw, asbytes=True)
+        packed: bytes = (_TIGHTER_ZSTD if tightly else _ZSTD).compress(raw, asbytes=True)
         if len(packed) < len(raw) * 0.9:
             return _RAW_SIZE.pack(len(raw)) + packed
     return _RAW_SIZE.pack(0) + raw

@@ -122,7 +122,7 @@ def _bodies(fields: Sequence[Field], arrays: list[pa.Array], edges: list[int]) -
         raws = [b"".join(next(each)) for each in packed]
         if sum(map(len, raws)) > MAX_ROW_BYTES // 2:
             raise InputError("a few neighbouring rows take over 512 MiB, which is too large")
-        chunks = list(map(pack, raws))
+        chunks = [pack(raw, tightly=True) for raw in raws]
         yield b"".join([start, struct.pack(f"<{len(chunks)}I", *map(len, chunks)), *chunks])
 
 
