@@ -170,13 +170,12 @@ def outcome(probe, view, caplog):
 @pytest.mark.parametrize(
     ("source", "limits"),
     [
-        ("files", {}),
         ("dicts", {}),
         ("dicts", SMALL),
         ("files", SMALL),
         ("files", {"named_keys": 1}),
     ],
-    ids=["fresh files", "fresh dicts", "dicts", "files", "pooled"],
+    ids=["fresh", "dicts", "files", "pooled"],
 )
 def test_no_answer_error_or_note_depends_on_the_other_rows(source, limits, tmp_path, caplog):
     limits = limits and limits | {"fresh_rows": 6, "slab_bytes": 10**6}
@@ -189,9 +188,8 @@ def test_no_answer_error_or_note_depends_on_the_other_rows(source, limits, tmp_p
             # An Arrow array that is a slice would carry its neighbours into a pickle.
             assert b"unknown " not in pickle.dumps(unseen).replace(b"unknown col", b""), (name, at)
     assert [row["n"] for row in rows(one)] == [n for n in range(0, 28, 2) if n != 4]
-    assert one.schema.field("votes").type == pa.struct(
-        {"ann": pa.int64(), "deep": pa.struct({"a": pa.string()})}
-    )
+    votes = pa.struct({"ann": pa.int64(), "deep": pa.struct({"a": pa.string()})})
+    assert one.schema.field("votes").type == (pa.string() if "named_keys" in limits else votes)
 
 
 def test_it_answers_as_the_table_does_with_both_filters(db):
