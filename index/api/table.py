@@ -74,8 +74,9 @@ class Table(Alters, ChangeQueries, Summaries, Frames, Watching):
     @property
     def time(self) -> str | None:
         """The path of the events' time, if there is one. The first data that has one decides."""
-        path = self._seen().manifest.time_path
-        return None if path is None else quote_name(path)
+        manifest = self._seen().manifest
+        path = manifest.time_path
+        return None if path is None else quote_name(path, manifest.by_name)
 
     def indexes(self) -> list[IndexInfo]:
         """Return each index that the table keeps, with its kind, its size and its coverage."""

@@ -1,6 +1,7 @@
 """Writes names and values as filter text that reads back as the same name or value."""
 
 import math
+from collections.abc import Collection
 from decimal import Decimal
 
 import numpy as np
@@ -15,13 +16,23 @@ from index.values.domain import DAY, SECOND
 _PLAIN_DAYS = range(-719_162, 2_932_897)  # The years 1 to 9999.
 
 
-def quote_name(name: str | Path) -> str:
-    """A column's name, a dotted name or a path as filter text, in double quotes where needed."""
-    first, *rest = (name.column, *name.steps) if isinstance(name, Path) else (name,)
+def quote_name(name: str | Path, columns: Collection[str] = ()) -> str:
+    """A column's name, a dotted name or a path as filter text, in double quotes where needed.
+
+    Where one of `columns` is named `a.b`, the field `b` of `a` is written `"a"."b"`.
+    """
+    first, *rest = parts = (name.column, *name.steps) if isinstance(name, Path) else (name,)
+    longer = {".".join(parts[:count]).lower() for count in range(2, len(parts) + 1)}
+    if longer and not longer.isdisjoint(map(str.lower, columns)):
+        return ".".join(map(_quoted, parts))
     is_keyword = first.upper() in RESERVED or first.upper() in TRUTHS
     is_bare = not is_keyword and (first[:1].isalpha() or first[:1] == "_")
-    start = show_name(first) if is_bare else '"' + first.replace('"', '""') + '"'
+    start = show_name(first) if is_bare else _quoted(first)
     return ".".join([start, *map(show_name, rest)])
+
+
+def _quoted(part: str) -> str:
+    return '"' + part.replace('"', '""') + '"'
 
 
 def literal(value: object) -> str:

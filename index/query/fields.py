@@ -46,7 +46,8 @@ def list_fields(matcher: Matcher) -> pa.Table:
     # A list is no kind of its own where it holds values.
     listed = [sorted(kinds[name] - {"list"} or kinds[name]) for name in names]
     words = text_array([word for own in listed for word in own], pa.string())
-    paths = [quote_name(Path(*name, "", pa.null())) for name in names]
+    known = matcher.version.manifest.by_name
+    paths = [quote_name(Path(*name, "", pa.null()), known) for name in names]
     columns = {
         "path": text_array(paths, pa.string()),
         "kinds": list_array(words, offsets_of(list(map(len, listed))), np.ones(len(names), bool)),

@@ -55,4 +55,4 @@ def _shares_value(matcher: Matcher, path: Path, row_id: int) -> Filter:
     if (values := next((each for each in found if len(each) > each.null_count), None)) is None:
         return IsNull(path)
     types = matcher.version.manifest.query_types
-    return compile_filter(f"{quote_name(path)} = :value", {"value": values[0]}, types)
+    return compile_filter(f"{quote_name(path, types)} = :value", {"value": values[0]}, types)

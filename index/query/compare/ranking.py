@@ -143,7 +143,8 @@ class _Ranking:
         texts = spelled(take(ours.values, kept))
         order = order_of(texts.view(pa.large_binary()), presorted=False)
         order = order[np.argsort(lacks[kept][order], kind="stable")][: self._limit]
-        path = quote_name(path_of(self._version.manifest.by_id[name.folded[0]], name))
+        manifest = self._version.manifest
+        path = quote_name(path_of(manifest.by_id[name.folded[0]], name), manifest.by_name)
         for text, at in zip(take(texts, order).to_pylist(), kept[order], strict=True):
             counts = int(ours.counts[at]), int(theirs[at])
             self._best.append(Finding(int(lacks[at]), path, text, *counts, name.folded))

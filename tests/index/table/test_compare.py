@@ -162,6 +162,13 @@ def test_values_of_every_type_are_text_that_a_filter_takes(limits):
         assert (t.count(f"{path} = :v", {"v": value}), counts) == (2, [2, 1.0, 0.0])
 
 
+def test_a_field_is_told_apart_from_a_column_with_a_dot_in_its_name(db):
+    t = db.create_table("t", [{"a.b": n // 2, "a": {"b": n % 2}} for n in range(4)])
+    assert [each[:2] for each in found(t, "_id = 1")] == [('"a"."b"', "1"), ('"a.b"', "0")]
+    assert t.fields()["path"].to_pylist() == ['"a"."b"', '"a.b"']
+    assert t.context(1, by=['"a"."b"']).schema.metadata[b"ids"] == b"1,3"
+
+
 def test_it_follows_changes_of_the_columns():
     rows = [{"n": n, "a": f"{n < 5:02}", "b": n < 5, "c": n < 5} for n in range(20)]
     t = opened("memory://", fresh_rows=0).create_table("t", rows)
