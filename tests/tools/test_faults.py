@@ -2,6 +2,7 @@
 
 import pytest
 
+from tools.faults.alerts import check_once
 from tools.faults.audit import check_commits, check_files, check_lines, check_reads
 from tools.faults.journal import Record
 from tools.faults.runner import new_site, run_faults, run_race
@@ -82,3 +83,15 @@ def test_the_audit_of_files(tags, problems):
 )
 def test_the_audit_of_lines(tags, problems):
     assert list(check_lines(["a", "b"], tags.split())) == problems
+
+
+@pytest.mark.parametrize(
+    ("found", "problems"),
+    [
+        ([2, 1], []),
+        ([1], ["alerts lost: 1"]),
+        ([1, 2, 2, 3], ["alerts twice, or for no match: 2"]),
+    ],
+)
+def test_the_audit_of_alerts(found, problems):
+    assert list(check_once("alerts", [1, 2], found)) == problems

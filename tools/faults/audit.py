@@ -10,6 +10,7 @@ from index import Database, InputError
 from persist.blob import Backend
 from persist.log.objects import HEAD, snapshot_key
 from persist.state.meta import parts_of
+from tools.faults.alerts import WATCHED, check_alerts
 from tools.faults.journal import Record
 from tools.faults.logs import Logs
 from tools.faults.workers import (
@@ -40,6 +41,7 @@ def audit(
     yield from check_commits(by_table[SINGLE_ROWS], _tags_of(database, SINGLE_ROWS))
     yield from _check_inbox(database, by_table[FROM_FILES], inbox)
     yield from _check_logs(database, logs)
+    yield from check_alerts(database)
     store, records = database.store, by_table[None]
     left, right = (tags_in(store.stream(name).snapshot()) for name in (LEFT, RIGHT))
     yield from _any("half committed", set(left) ^ set(right))
@@ -64,6 +66,7 @@ def table_of(record: Record) -> str | None:
     if step_of(record) == "add_rows":
         return record.tag.rpartition(":")[2]
     tables = {"append": TABLE, "upsert": TABLE, "load_files": FROM_FILES, "load_logs": FROM_LOGS}
+    tables |= {"detect": WATCHED, "forward": WATCHED}
     return tables.get(step_of(record))
 
 

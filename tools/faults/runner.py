@@ -16,7 +16,7 @@ import pyarrow as pa
 
 import index
 from persist.blob import open_blob
-from tools.faults import workers
+from tools.faults import alerts, workers
 from tools.faults.audit import audit, step_of
 from tools.faults.journal import Record, records_in
 from tools.faults.logs import Logs
@@ -25,12 +25,15 @@ from tools.servers import MinioServer, minio_server
 _CAST = (
     *[workers.write, workers.take_turn, workers.collect, workers.load_files, workers.load_logs] * 2,
     *[workers.append, workers.upsert, workers.add_rows, workers.read],
+    *[alerts.add_events, alerts.detect, alerts.forward] * 2,
 )
 _SLOW_IMPORTS = (
     "persist.blob.s3",
     "index.api.database",
     "index.api.writer",
     "index.cli.commands.load",
+    "index.watch.consuming",
+    "index.watch.detecting",
     "pandas",
 )
 _RACERS = 8
@@ -63,6 +66,8 @@ class Site:
             database.create_table(workers.TABLE, [{"key": workers.HOT, "tag": ""}], key="key")
             for name in (workers.SINGLE_ROWS, workers.FROM_FILES, workers.FROM_LOGS):
                 database.create_table(name, pa.schema({"tag": pa.string()}))
+            for name in (alerts.WATCHED, alerts.FORWARDED):
+                database.create_table(name, alerts.SCHEMA)
             for name in (workers.LEFT, workers.RIGHT, workers.TURNS):
                 database.store.register(name, "str", "bytes")
         # Forked from a process that has done the imports, a killed worker is back at once.
@@ -158,7 +163,8 @@ def run_faults(site: Site, seconds: float) -> Report:
     by_command = sum(
         r.kind == "acknowledged" and not r.seqno and step_of(r) == "load_files" for r in records
     )
-    cut = n["begun"] - n["acknowledged"] - n["refused"] - n["unknown"]
+    ended = {record.tag for record in records if record.kind != "begun"}
+    cut = sum(record.kind == "begun" and record.tag not in ended for record in records)
     figures = [
         f"{kills} workers killed, {restarts} server restarts",
         f"writes: {n['acknowledged']} acknowledged, "
@@ -168,6 +174,7 @@ def run_faults(site: Site, seconds: float) -> Report:
         f"({by_command} by the command)",
         f"{len(site.logs.tags)} lines of logs, {site.logs.rotations} rotations, "
         f"{done['load_logs']} runs of racing jobs",
+        f"{done['detect']} runs of detect with alerts, {done['forward']} batches forwarded",
         f"{n['read']} reads, {n['collected']} collections",
     ]
     return Report(figures, problems + broken)
@@ -194,7 +201,7 @@ def run_race(site: Site, seconds: float) -> Report:
 
 def _tables_are_written(records: list[Record]) -> bool:
     done = {step_of(record) for record in records if record.kind == "acknowledged"}
-    return done >= {"add_rows", "load_files", "load_logs"}
+    return done >= {"add_rows", "load_files", "load_logs", "detect", "forward"}
 
 
 def _all_have_committed(records: list[Record]) -> bool:
