@@ -36,6 +36,7 @@ class Examined:
         self.found: dict[str, Fingerprint] = {}
         self.files: dict[str, File] = {}
         self.left_out: set[str] = set()
+        self.rotating: set[str] = set()  # The stems of the files that have moved meanwhile.
         self.failures = list(source.listing.failures)
         self._feed, self._map = source.new_only, on_workers
         self._beside: dict[bytes, set[bytes]] = {}
@@ -60,11 +61,13 @@ class Examined:
 
     def leave_out(self, name: str, error: Exception) -> None:
         shown = self.entries[name].name
-        if isinstance(error, NotFoundError) or self._has_moved(name):
+        missing = isinstance(error, NotFoundError) or isinstance(error.__cause__, FileNotFoundError)
+        if missing or self._has_moved(name):
             if not self.partial:
                 raise InputError(f"{shown} was moved or removed during the load") from error
             note(f"{shown} was moved or removed after the listing, and is left out")
             self.files.pop(name, None)
+            self.rotating.add(stem_of(name))
         elif self.partial:
             self.failures.append(str(error) if shown in str(error) else f"{shown}: {error}")
         else:

@@ -6,7 +6,7 @@ a record if it begins with the recorded bytes, and its name shows how it came fr
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -25,7 +25,8 @@ class File:
     live_name: bytes  # The name that it had before any rotation, and may still have.
     rotated: bool = False  # Its name has a number or a date added to that one.
     dated: bool = False  # Its time of change was carried over from another file.
-    vouched: Collection[FileRecord] = ()  # Records of release 2 whose rows it begins with.
+    # Records of release 2 whose rows it begins with, and the last of those rows if it is known.
+    vouched: Mapping[FileRecord, int | None] = field(default_factory=dict)
 
     @property
     def is_live(self) -> bool:
@@ -72,23 +73,27 @@ def decide(
         holder = by_name.get(record.name)
         return is_there(record) if holder is None else holder.share_of(record) is not None
 
+    rotated: dict[bytes, list[File]] = defaultdict(list)
+    for file in files:
+        rotated[file.live_name] += [file] * file.rotated
+    rewritten = {
+        file
+        for file in files
+        if (last := named.get(file.record.name)) and _is_rewritten(file, last, rotated)
+    }
     verdicts = {copy: Verdict(loaded=copy.size) for copy in _copies(files)}
     taken: set[FileRecord] = set()
     pairs = _pairs([file for file in files if file not in verdicts], records, stays)
     for file, record, loaded in sorted(pairs, key=lambda pair: _preference(*pair), reverse=True):
-        if file not in verdicts and record not in taken:
+        # A file may be moved over another, but to begin as some third file does is not enough.
+        is_plain = loaded >= file.record.length or (
+            file.rotated and record.stem == file.record.stem
+        )
+        if file not in verdicts and record not in taken and (is_plain or file not in rewritten):
             verdicts[file] = Verdict(record, loaded, moved=not stays(record))
             if not stays(record):
                 taken.add(record)
-    rotated: dict[bytes, list[File]] = defaultdict(list)
-    for file in files:
-        rotated[file.live_name] += [file] * file.rotated
-    for file in files:
-        if file not in verdicts:
-            last = named.get(file.record.name)
-            replaced = last is None or _gave_way(last, file, rotated[file.live_name])
-            verdicts[file] = Verdict(rewritten=not replaced)
-    return verdicts
+    return {file: verdicts.get(file, Verdict(rewritten=file in rewritten)) for file in files}
 
 
 def _copies(files: Sequence[File]) -> Iterator[File]:
@@ -170,10 +175,10 @@ def _preference(file: File, record: FileRecord, loaded: int) -> tuple[object, ..
     return loaded, record.row is not None, record.name == own.name, *alike, own.name, record.name
 
 
-def _gave_way(last: FileRecord, file: File, rotated: Sequence[File]) -> bool:
-    """Whether a name holds a new file, as after a rotation, and not a rewritten one."""
-    if any(other.share_of(last) is not None for other in rotated):
-        return True
+def _is_rewritten(file: File, last: FileRecord, rotated: Mapping[bytes, list[File]]) -> bool:
+    """Whether a name holds neither what it did, nor a new file, as it does after a rotation."""
+    if any(each.share_of(last) is not None for each in (file, *rotated[file.live_name])):
+        return False
     is_local_log = file.kind == "log" and file.record.inode is not None
     other_opening = not last.opening or last.opening != file.record.opening
-    return is_local_log and bool(last.digest) and other_opening
+    return not (is_local_log and last.digest and other_opening)

@@ -19,7 +19,7 @@ from index.write.commit import commit
 from index.write.feeds.examined import Examined, Map
 from index.write.feeds.identity import File, Verdict, decide
 from index.write.feeds.records import FileRecord, FilesTakenError, Records, prepare_conversion
-from index.write.feeds.vouching import table_has_start
+from index.write.feeds.vouching import vouched
 from persist import NotFoundError, StorageError
 
 
@@ -125,13 +125,10 @@ class Selector:
         for name, file in self.files.files.items() if old else ():
             entry, names = self.files.found[name].entry, {file.record.name, file.live_name}
             records = (by_name[own] for own in names if own in by_name and file.kind)
-            vouched = [
-                record
-                for record in records
-                if record.length < file.size
-                and table_has_start(self.version, self.source, entry, record.length)
-            ]
-            self.files.files[name] = dataclasses.replace(file, vouched=vouched)
+            shorter = [record for record in records if record.length < file.record.length]
+            found = ((own, vouched(self.version, self.source, entry, own)) for own in shorter)
+            rows = {own: sure.row for own, sure in found if sure}
+            self.files.files[name] = dataclasses.replace(file, vouched=rows)
 
     def _decide(self) -> dict[str, tuple[File, Verdict]]:
         files = {n: f for n, f in self.files.files.items() if n not in self.files.left_out}
@@ -160,6 +157,8 @@ class Selector:
     def _add(self, selection: Selection, name: str, file: File, verdict: Verdict) -> None:
         record, earlier, found = file.record, verdict.earlier, self.files.found[name]
         entry = found.entry
+        if verdict.rewritten and stem_of(name) in self.files.rotating:
+            return  # What it held may be in the file that has moved. The next load can tell.
         if verdict.rewritten and file.size:
             raise InputError(
                 f"{entry.name} has been rewritten since it was loaded. To replace its rows, load "
@@ -169,13 +168,13 @@ class Selector:
             selection.notes.append(f"{entry.name} ends in the middle of a line, which is left out")
         span: Span | None = entry.span if verdict.loaded < record.length else None
         if earlier is not None:
-            record = replace(record, row=earlier.row)
+            record = replace(record, row=file.vouched.get(earlier, earlier.row))
             if record == earlier:
                 return
             if earlier.digest and earlier.length > record.length:  # Its stored last record waits.
                 record = replace(record, length=earlier.length, digest=earlier.digest)
             if span and verdict.loaded:
-                span = self._rest(selection, entry, earlier)
+                span = self._rest(selection, entry, earlier.length, record.row)
             if verdict.moved or earlier.name == record.name:
                 selection.earlier.append(earlier)
             # A file that was rewritten does not become new because a backup of it turns up.
@@ -186,9 +185,9 @@ class Selector:
             selection.entries.append(entry._replace(span=span))
         selection.records[name] = record
 
-    def _rest(self, selection: Selection, entry: InputFile, earlier: FileRecord) -> Span:
+    def _rest(self, selection: Selection, entry: InputFile, length: int, row: int | None) -> Span:
         """Return what to read of a file that has grown, which may begin with its last record."""
-        rest, row = continuation(entry, earlier.length, self.files.settings), earlier.row
+        rest = continuation(entry, length, self.files.settings)
         if rest.grown is None:
             return rest.after
         if not rest.had_row:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from index import Files, InputError
+from index.upkeep.backfill import is_outdated
 from tests.index.table.driving import ENTRIES, SMALL, column, opened, rows
 from tests.index.table.test_races import Rivals, at_each_step, logs
 
@@ -246,12 +247,12 @@ def test_compact_rewrites_the_rows_of_a_column_that_a_load_changed(
     db.compact()
     assert (t.count(where), db.verify(), rows(t)) == (matches, [], before)
     version = t._live.current()
-    stored = {each.frame(0).schema.types[0] for each in version.rows.fragments([0])}
-    assert (stored, version.manifest.outdated) == ({t.schema.field("x").type}, ())
-    assert {each.covered for each in t.indexes()} == {1}
+    assert not any(is_outdated(version, slab) for slab in version.catalog.slabs)
+    assert {each.covered for each in t.indexes() if each.kind in ("lane", "values")} == {1}
 
 
 def test_a_struct_that_gains_a_field_leaves_nothing_to_rewrite(db):
     t = db.create_table("t", [{"o": {"a": 1}}])
     t.append([{"o": {"b": 1}}])
-    assert t._live.current().manifest.outdated == ()
+    version = t._live.current()
+    assert not is_outdated(version, version.catalog.slabs[0])

@@ -51,6 +51,24 @@ def test_new_lines_are_loaded_and_a_half_written_one_is_mended(place, caplog):
     assert len(caplog.messages) == (place.client is not None)  # An object is meant to be whole.
 
 
+@pytest.mark.parametrize("more", [1, 3000])
+def test_a_consumer_does_not_get_a_grown_record_again(folder, more):
+    def consumed():
+        found = []
+        for batch in folder.table.consume("c", timeout=0):
+            found += batch.rows["n"].to_pylist()
+            batch.ack()
+        return found
+
+    folder.write("b.csv", "n\n1")
+    folder.load()
+    assert consumed() == [1]
+    folder.write("a.csv", "n\n" + "5\n" * more)
+    folder.append("b.csv", "0\n2\n")
+    folder.load()
+    assert (consumed(), folder.table.count("n = 10")) == ([5] * more + [2], 1)
+
+
 def test_a_column_named_id_is_not_taken_for_the_row_s_own(folder):
     folder.write("a.csv", "_id,n\n1,1\n0,2")
     folder.load()

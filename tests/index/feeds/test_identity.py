@@ -224,6 +224,16 @@ def test_a_backup_does_not_make_a_corrected_export_new(folder, backup):
     assert folder.column() == [1]
 
 
+def test_a_corrected_export_does_not_pass_for_a_longer_file_that_is_gone(folder):
+    folder.write("a.csv", "n\n1\n")
+    folder.write("b.csv", "n\n")
+    folder.load()
+    folder.remove("b.csv")
+    folder.write("a.csv", "n\n2\n")
+    with pytest.raises(InputError, match="rewritten"):
+        folder.load()
+
+
 def test_a_file_that_is_written_again_with_the_same_bytes_is_the_same(place):
     for _ in range(2):
         place.write("a.csv", "n\n1\n")

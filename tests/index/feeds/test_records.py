@@ -11,7 +11,7 @@ from index.format.streams import parts_of_pairs
 from index.write.commit import Edit, commit_edit
 from index.write.feeds.records import FileRecord, name_hash, pairs_of
 from tests.index.feeds.places import lines
-from tests.index.table.driving import BATCHES, NOW
+from tests.index.table.driving import BATCHES, ENTRIES, NOW
 from tools.simulation.traces import traces
 
 
@@ -130,3 +130,26 @@ def test_one_round_erases_a_name_and_the_file_still_counts_as_loaded(folder, blo
     folder.db.store.gc(NOW)
     assert traces(blob, {b"ann@example", b"bob@example"}) == {b"bob@example"}
     assert (folder.load().outcome, folder.column("user")) == ("unchanged", ["bob@example.com"])
+
+
+def test_a_half_line_that_release_2_loaded_is_mended(folder):
+    folder.write("a.csv", "id,n\n1,1\n2,12")
+    load_as_release_2(folder)
+    folder.append("a.csv", "345\n")
+    folder.load()
+    assert folder.column() == [1, 12345]
+
+
+def test_compact_does_not_undo_what_a_load_records_meanwhile(folder, other, blob):
+    folder.write("a.csv", "n\n1\n")
+    load_as_release_2(folder)
+    folder.write("a.csv", "n\n2\n")
+    rival, todo = Files(folder.root, new_only=True), [True]
+
+    def replace_first(call):
+        if todo and bytes(folder.root) in call.data and todo.pop():
+            other.load("t", rival, replace_where="TRUE")
+
+    blob.on("before", "put", ENTRIES, replace_first, times=None)
+    folder.db.compact()
+    assert (todo, folder.load().outcome, folder.column()) == ([], "unchanged", [2])
