@@ -116,6 +116,16 @@ def test_it_agrees_with_the_model(layout, tmp_path):
         rows = [row for row in rows if not (row["host"] == "b" and row["n"] > 50)]
 
 
+def test_a_new_handle_on_remote_storage_gives_the_same_and_so_does_its_view(tmp_path):
+    chance, blob = random.Random(0), FaultyBlob(concurrency=64)
+    rows = [event(n, chance) for n in range(150)]
+    load(opened(blob, **LAYOUTS["lanes"], inline_bytes=0), rows, tmp_path).delete("n = 7")
+    for below, table in [(150, opened(blob)["t"]), (99, opened(blob)["t"].where("n < 99"))]:
+        live = [row for row in rows[:below] if row["n"] != 7]
+        sides = [[row for row in live if (row["status"] > 200) == side] for side in (True, False)]
+        assert found(table, "status > 200", limit=30) == modelled(*sides, {"status"}, 30)
+
+
 def test_it_reads_the_rows_of_an_older_format():
     t = opened(stored())["people"]
     simple = {name for name, value in PEOPLE[0].items() if isinstance(value, str | int)}
@@ -138,7 +148,7 @@ def test_a_path_counts_what_a_filter_on_it_finds_in_any_letter_case(limits, tmp_
     rows = [{"n": n, "o": each} for n, each in enumerate(objects)]
     t = load(opened("memory://", **limits), rows, tmp_path)
     got = [each[:3] for each in found(t, "n < 4")]
-    assert got == [("o.K", "2", 2), ("o.Name", "x", 2), ("o.k", "1", 1), ("o.k", "2", 1)]
+    assert got == [("o.K", "2", 2), ("o.k", "1", 1), ("o.k", "2", 1), ("o.Name", "x", 2)]
     for path, value, count in got:
         assert t.count(f"n < 4 AND {path} = '{value}'") == count
 
