@@ -4,6 +4,7 @@ They are stored in *pages*, each under a name that is above the terms of the pag
 with many numbers has a page to itself, which holds a Roaring bitmap.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -173,20 +174,15 @@ class Postings:
 
     def _hits(self, terms: pa.Array) -> Iterator[tuple[Page, Ints, Ints]]:
         """Yield each page that has some of the terms, with their places in it and among them."""
-        if len(terms) <= _FEW_TERMS:
-            ranges: list[KeyRange] = [(term, term + b"\0") for term in terms.to_pylist()]
-        else:
+        wanted = terms.to_pylist()
+        edges: Sequence[int] = range(len(wanted) + 1)
+        if len(wanted) > _FEW_TERMS:  # Those of one block make one range.
             starts = [name[len(self._stem) :] for name in self._records.block_starts(self._stem)]
-            spans = (
-                span_of(terms, *each) for each in zip(starts, [*starts[1:], None], strict=True)
-            )
-            ranges = [
-                (terms[span.start].as_py(), terms[span.stop - 1].as_py() + b"\0")
-                for span in spans
-                if span.start < span.stop
-            ]
+            edges = sorted({len(wanted), *(bisect_left(wanted, start) for start in starts)})
+        ranges = [(wanted[first], wanted[stop - 1] + b"\0") for first, stop in pairwise(edges)]
         for page in self._records.pages(self._stem, self._spans(ranges), _decode_page):
-            near = span_of(terms, page.terms[0].as_py(), page.terms[-1].as_py() + b"\0")
+            low, high = page.terms[0].as_py(), page.terms[-1].as_py()
+            near = slice(bisect_left(wanted, low), bisect_right(wanted, high))
             at = pc.index_in(page.terms, value_set=terms[near])
             if at.null_count < len(at):
                 own = np.flatnonzero(valid(at))
