@@ -31,7 +31,7 @@ from index.indexes.hashes import terms_for
 from index.indexes.interface import FEW_VALUES
 from index.indexes.values import keys_of
 from index.indexes.words import lanes_among, ranges_of, word_holders
-from index.values import LOOSE, is_keyed
+from index.values import LOOSE, is_keyed, is_text
 from index.values.buffers import text_array, true
 
 _NO_LANES = Directory([])
@@ -113,9 +113,12 @@ class SlabIndex:
             for head in self._reached(heads, path)
             if not (is_whole and head.place[-1:] == (POOLED_KEYS,))
         ]
-        if is_whole:
-            return valued, []
-        return valued, list(self._with_key(search))
+        keyed = [] if is_whole else list(self._with_key(search))
+        if self.is_remote:  # Each of what may be hundreds of lanes would otherwise cost a trip.
+            read = [lane for lane in valued if is_text(lane.type) or len(lane.head.zones) == 1]
+            names = [name for lane in read for name in lane.names(range(len(lane.head.zones)))]
+            self.records.expect([*names, *(name for lane in keyed for name in lane.names(()))])
+        return valued, keyed
 
     def _with_key(self, search: Search) -> Iterator[Lane]:
         depth = len(search.path.steps)

@@ -149,7 +149,8 @@ def share_of(head: Head, numbers: BitMap) -> BitMap:
 
 def rows_with_values(lane: Lane, places: Positions) -> BitMap:
     """Return the rows that have the values at some rising places of a lane's dictionary."""
-    if "values" in lane.head.indexes and len(places) <= _FEW_VALUES:
+    # Where requests are slow, the lane's codes have come with its dictionary.
+    if "values" in lane.head.indexes and len(places) <= _FEW_VALUES and not lane.records.is_remote:
         return VALUE_INDEX.postings(lane).holders_of(take(lane.keys, places))
     if len(places) == len(lane.head.zones) == 1:  # A search may meet hundreds of such lanes.
         (chunk,) = lane.load([0])

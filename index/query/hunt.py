@@ -34,13 +34,11 @@ from persist.bulk import Ints, indices, take
 _SLABS_AT_ONCE = 8  # A long list reads most of each one's word index.
 _KEYS = ["indicator", "path"]
 
-_Name = tuple[str, tuple[str, ...]]  # A column, and the steps below it.
-
 
 class _Hits(NamedTuple):
     """Some indicators, by number, each with a row that has it at one path. A pair may repeat."""
 
-    name: _Name
+    path: str
     numbers: Ints
     rows: Positions
 
@@ -79,12 +77,12 @@ def _in_slab(matcher: Matcher, indicators: Indicators, index: SlabIndex, among: 
 
 def _summary(hits: list[_Hits], times: pa.Array, rows: BitMap) -> pa.Table:
     """Count the hits of one slab, given the times of the rows that they lie in."""
-    by_name: dict[_Name, list[Ints]] = {}
-    for name, numbers, own in hits:
-        by_name.setdefault(name, []).append(numbers << BUCKET_BITS | own)
-    distinct = [np.unique(np.concatenate(own)) for own in by_name.values()]
+    by_path: dict[str, list[Ints]] = {}
+    for path, numbers, own in hits:
+        by_path.setdefault(path, []).append(numbers << BUCKET_BITS | own)
+    distinct = [np.unique(np.concatenate(own)) for own in by_path.values()]
     pairs = np.concatenate([np.empty(0, np.int64), *distinct])
-    paths = text_array([quote_name(Path(*name, "", pa.null())) for name in by_name], pa.string())
+    paths = text_array(by_path, pa.string())
     times = take(times, positions_of(rows).searchsorted(pairs & (BUCKET_SIZE - 1)))
     columns = {
         "indicator": indices(pairs >> BUCKET_BITS),
@@ -130,7 +128,7 @@ class _SlabSearch:
             if steps_of(head.place) is None:  # Only the rows tell under which keys these lie.
                 self._leave(head, bitmap_of(rows))
             elif len(rows):
-                yield _Hits(_name(self._manifest.by_id[head.field], head.place), numbers, rows)
+                yield _Hits(self._path(self._manifest.by_id[head.field], head.place), numbers, rows)
 
     def _in_texts(self, lane: Lane, share: BitMap | None) -> tuple[Ints, Positions]:
         """Search some of a lane's dictionary, and read only the rows of the values found."""
@@ -168,6 +166,10 @@ class _SlabSearch:
                 is_narrowed = numbers is not None and WORD_INDEX.name in head.indexes
                 yield head, share_of(head, numbers) if numbers and is_narrowed else None
 
+    def _path(self, field: Field, place: Place) -> str:
+        path = Path(field.name, steps_of(place) or (), "", pa.null())
+        return quote_name(path, self._manifest.by_name)
+
     def _leave(self, head: Head, rows: BitMap) -> None:
         left = self._unread.get(head.field, NO_ROWS)
         self._unread[head.field] = either(left, both(rows, self._among))
@@ -196,17 +198,13 @@ class _SlabSearch:
         edges = at.searchsorted(offsets_of([len(each.rows) for each in leaves])).tolist()
         for each, start, stop in zip(leaves, edges, edges[1:], strict=False):
             if start < stop:
-                yield _Hits(_name(field, each.place), numbers[start:stop], rows[start:stop])
+                yield _Hits(self._path(field, each.place), numbers[start:stop], rows[start:stop])
 
     def _found_in(self, values: pa.Array) -> tuple[Ints, Ints]:
         """Return each indicator that a value has, and that value's place. The places rise."""
         coded = pc.dictionary_encode(values)
         found = self._indicators.found_in(coded.dictionary.cast(pa.string()))
         return _spread(*found, slots(coded.indices, "i4"))
-
-
-def _name(field: Field, place: Place) -> _Name:
-    return field.name, steps_of(place) or ()
 
 
 def _spread(numbers: Ints, holders: Ints | Positions, codes: Ints) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import random
 import shutil
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -15,8 +16,10 @@ import index
 from index import QueryError
 from index.filters import literal, quote_name
 from index.filters.terms import Term, term_of
+from persist.testing import FaultyBlob
 from tests.index.filters import naive_search as naive
 from tests.index.table.driving import SMALL, opened
+from tests.index.table.test_requests import round_trips
 from tests.release.conftest import FIXTURE
 
 PIECES = [
@@ -191,3 +194,14 @@ def test_the_words_narrow_a_pattern_and_lose_no_row(db, operator):
         assert page.metrics.rows_checked <= len(odd) + 2 * (operator == "LIKE")
         assert table.count(f"x NOT {operator} '%{letters}%'") == len(texts) - len(page.ids)
     assert db.verify() == []
+
+
+def test_a_cold_search_takes_few_round_trips_however_many_paths_it_meets(tmp_path):
+    blob, numbers = FaultyBlob(concurrency=512, record=False), random.Random(0)
+    values = [numbers.getrandbits(62) for _ in range(30_000)]
+    events = [{"o": {f"k{n % 30}": v, f"t{n % 30}": f"id-{v}"}} for n, v in enumerate(values)]
+    loaded(index.open(blob), tmp_path, events)
+    for term, count, most in (("absent", 0, 5), (values[7], 1, 8), ("id-*", len(events), 8)):
+        with round_trips(blob) as trips:
+            assert index.open(blob).table("t").count(f"search('{term}')") == count
+        assert len(trips) <= most
