@@ -24,6 +24,7 @@ class InputLimits:
     batch_rows: int = 65_536
     batch_bytes: int = 32 << 20
     keep_bytes: int = 64 << 20  # This much parsed text is kept for the second pass to reuse.
+    spool_bytes: int = 512 << 20  # And this much more, compressed, in a temporary file.
     piece_rows: int = 4_000_000  # Parquet files are shared out to workers in parts of this size.
     share_bytes: int = 32 << 20  # And plain files of JSON Lines in parts of this size.
     bundle_bytes: int = 2 << 20  # Small files are read together, up to this stored size.

@@ -21,6 +21,7 @@ from index.input.origins.listing import Document, InputFile
 from index.input.parquet import Groups, split_parquet
 from index.input.pieces import Piece
 from index.input.second_pass import ParquetPiece, TextPiece
+from index.input.spool import Keeper, Kept, Packed, Spool
 from index.input.text.cells import Cells
 from index.input.time_zones import ZoneWatch, with_other_zoning
 
@@ -33,9 +34,18 @@ class Findings:
 
     parts: list[Survey | Groups] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
-    kept: dict[int, list[Cells]] = field(default_factory=dict)  # By the position of the part.
+    kept: dict[int, Kept] = field(default_factory=dict)  # By the position of the part.
     # For each part: the real name of each document's file, and the document's number of rows.
     counts: list[list[tuple[str, int]]] = field(default_factory=list)
+
+    def spooled(self, spool: Spool) -> "Findings":
+        """Move what a worker has kept out of memory, or else let go of it."""
+        self.kept = {
+            at: runs
+            for at, runs in self.kept.items()
+            if all(run.move_to(spool) for run in runs if isinstance(run, Packed))
+        }
+        return self
 
 
 def bundles(entries: Iterable[InputFile], limits: InputLimits) -> Iterator[list[InputFile]]:
@@ -55,16 +65,18 @@ def bundles(entries: Iterable[InputFile], limits: InputLimits) -> Iterator[list[
 def survey_files(
     settings: Settings,
     entries: Sequence[InputFile],
-    room: int = 0,
+    keeper: Keeper,
     report: Callable[[int], None] | None = None,
 ) -> Findings:
-    """The first pass. Up to `room` bytes of its work are kept. `report` gets the bytes read."""
-    return _Surveyor(settings, room, report).run(entries)
+    """The first pass. `report` gets the bytes read."""
+    return _Surveyor(settings, keeper, report).run(entries)
 
 
 class _Surveyor:
-    def __init__(self, settings: Settings, room: int, report: Callable[[int], None] | None) -> None:
-        self._settings, self._room, self._report = settings, room, report
+    def __init__(
+        self, settings: Settings, keeper: Keeper, report: Callable[[int], None] | None
+    ) -> None:
+        self._settings, self._keeper, self._report = settings, keeper, report
         self._findings = Findings()
         self._bytes_before = 0
         self._current: Content | None = None
@@ -92,13 +104,14 @@ class _Surveyor:
     def _parquet(self, content: Content) -> None:
         document = content.document
         parts = split_parquet(document, content.is_packed, self._settings.limits)
-        self._room -= len(document.entry.data or b"")
-        kept = document if self._room >= 0 else _without_copy(document)
+        self._keeper.room -= len(document.entry.data or b"")
+        kept = document if self._keeper.room >= 0 else _without_copy(document)
         self._findings.parts += [replace(part, document=kept) for part in parts]
         self._findings.counts += [[(document.entry.ref.name, part.rows)] for part in parts]
 
     def _text(self, format: str, contents: Iterable[Content]) -> None:
-        survey, parsed, found = Survey(format), [], self._findings
+        survey, found = Survey(format), self._findings
+        parsed = found.kept[len(found.parts)] = []
         rows = Counter[int]()
 
         def listed() -> Iterator[Content]:
@@ -111,12 +124,10 @@ class _Surveyor:
             rows.update(_rows_by_document(cells))
             if self._report and self._current:
                 self._report(self._bytes_before + self._current.position())
-            self._room -= sum(column.nbytes for column in cells.columns.values())
-            parsed.append(cells.kept())
-            if self._room < 0:
-                parsed.clear()
-        if self._room >= 0:
-            found.kept[len(found.parts)] = parsed
+            if (kept := self._keeper.keep(cells)) is None:
+                parsed.clear()  # The keeper takes nothing more, so the documents are read again.
+            else:
+                parsed.append(kept)
         found.parts.append(survey)
         found.counts.append([(d.entry.ref.name, rows[at]) for at, d in enumerate(survey.documents)])
 
@@ -139,7 +150,7 @@ def _without_copy(document: Document) -> Document:
 def plan(
     findings: Iterable[Findings], settings: Settings, notes: Notes, stored: StoredTexts | None
 ) -> list[Piece]:
-    parts: list[tuple[Survey | Groups, list[Cells] | None]] = []
+    parts: list[tuple[Survey | Groups, Kept | None]] = []
     for found in findings:
         parts += [(part, found.kept.get(at)) for at, part in enumerate(found.parts)]
         notes.merge(found.notes)

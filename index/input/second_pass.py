@@ -1,6 +1,6 @@
 """The two kinds of piece: surveyed text, and Parquet row groups."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from index.input.inference.survey import Survey
 from index.input.origins.listing import Document
 from index.input.parquet import Groups
 from index.input.pieces import Piece
+from index.input.spool import Kept, Packed
 from index.input.text.cells import Cells
 from index.input.text.json_values import as_cells, compacted
 from index.input.typed import adjusted
@@ -27,7 +28,7 @@ from index.values.parsing.checks import MisfitError
 class TextPiece(Piece):
     survey: Survey
     readings: Readings
-    kept: list[Cells] | None = None  # What the survey parsed, if there was room to keep it.
+    kept: Kept | None = None  # What the survey parsed, if there was room to keep it.
 
     @property
     def lone_document(self) -> Document | None:
@@ -42,8 +43,8 @@ class TextPiece(Piece):
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         if self.readings:
-            runs: Iterable[Cells] = self.kept or self.survey.read_again(self.settings)
-            yield from map(self._batch, runs)
+            for run in self.kept or self.survey.read_again(self.settings):
+                yield self._batch(run.cells() if isinstance(run, Packed) else run)
 
     @cached_property
     def _twins(self) -> list[str]:

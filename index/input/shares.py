@@ -38,3 +38,9 @@ def shares(entries: Iterable[InputFile]) -> Iterator[InputFile]:
                 yield entry._replace(span=Span(start, cut, line), cuts=())
                 start, line = cut, next_line
         yield entry._replace(span=Span(start, stop, line), cuts=())
+
+
+def share_size(entry: InputFile) -> int:
+    """About how many stored bytes an entry stands for."""
+    start, stop, _ = entry.span
+    return max(0, min(entry.ref.size, (entry.ref.size if stop is None else stop) - start))

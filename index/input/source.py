@@ -106,8 +106,13 @@ class Source:
                 yield from self._from_files(list(own.entries), settings, report)
         report(1.0)
 
-    def pieces(self, known: Known, map: Callable[..., Iterable[Any]]) -> list[Piece]:
-        """Pieces that give, in order, what `batches` gives. `map` runs the first pass."""
+    def pieces(
+        self, known: Known, map: Callable[..., Iterable[Any]], nearby: bool = False
+    ) -> list[Piece]:
+        """Pieces that give, in order, what `batches` gives. `map` runs the first pass.
+
+        Workers that are `nearby`, on this machine, send back what they parse if there is room.
+        """
         if self._entries is None:
             kind = type(self._data).__name__
             raise InputError(f"only files can be loaded on other processes, not a {kind}")
@@ -117,11 +122,16 @@ class Source:
                 "Save the data to a file"
             )
         from index.input.planning import bundles, survey_files
-        from index.input.shares import shares
+        from index.input.shares import share_size, shares
+        from index.input.spool import Keeper, Spool
 
         settings = self.settings(known)
         work = list(bundles(shares(self._entries), self._limits))
-        return self._planned(map(partial(survey_files, settings), work), settings)
+        sizes = [sum(share_size(entry) for entry in bundle) for bundle in work]
+        room, total, spool = self._limits.spool_bytes * nearby, sum(sizes) or 1, Spool()
+        keepers = [Keeper(0, room * size // total, None) for size in sizes]
+        findings = map(partial(survey_files, settings), work, keepers)
+        return self._planned((found.spooled(spool) for found in findings), settings)
 
     def settings(self, known: Known) -> Settings:
         skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
@@ -161,6 +171,7 @@ class Source:
         self, entries: list[InputFile], settings: Settings, report: Progress
     ) -> Iterator[pa.RecordBatch]:
         from index.input.planning import survey_files
+        from index.input.spool import Keeper, Spool
 
         size, start = sum(entry.ref.size for entry in entries) or 1, 0.0
 
@@ -169,7 +180,8 @@ class Source:
             start = max(start, _SURVEY_SHARE * min(read / size, 1.0))
             report(start)
 
-        found = survey_files(settings, entries, self._limits.keep_bytes, surveyed)
+        keeper = Keeper(self._limits.keep_bytes, self._limits.spool_bytes, Spool())
+        found = survey_files(settings, entries, keeper, surveyed)
         pieces = self._planned([found], settings)
         done, rows = 0, sum(piece.rows for piece in pieces) or 1
         batches = read_pieces(pieces)

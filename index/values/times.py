@@ -21,6 +21,7 @@ TIME_TYPE = pa.timestamp("us", "UTC")
 
 _EPOCH = datetime(1970, 1, 1)
 _is_iso = re.compile(dates.ISO, re.ASCII).fullmatch
+_may_be_time = re.compile(dates.START, re.ASCII).match
 _FRACTION = re.compile(r"\.(\d+)")
 
 
@@ -30,7 +31,7 @@ def read_time(text: str) -> tuple[int, int] | None:
     Returns None if the text is not a time.
     """
     text = text.strip()
-    if not _is_iso(text):
+    if not _is_iso(text) and _may_be_time(text):
         text = dates.respelled(text_array([text.encode(errors="replace")]))[0].as_py()
     return _from_iso(text) if _is_iso(text) else None
 

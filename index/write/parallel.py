@@ -1,8 +1,8 @@
-"""Staging a load of files on an executor's workers. Only metadata comes back."""
+"""Staging a load of files on an executor's workers."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +64,8 @@ def stage_files(
 ) -> Staged:
     """Stage all the files, with ids that follow their order, and bring `draft` up to date."""
     executor = as_executor(executor)
-    pieces = source.pieces(version.manifest.types, executor.map)
+    nearby = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
+    pieces = source.pieces(version.manifest.types, executor.map, nearby)
     total, creating = sum(piece.rows for piece in pieces), version.streams.id == NOT_CREATED
     first = reserve(version, total) if total and not creating else 0
     ticket, groups = version.handle.ticket(version.handle.current().seqno), _groups(pieces, total)

@@ -9,7 +9,7 @@ from index.input import InputLimits, prepare
 from index.values import LOOSE, convert, type_for
 
 # With these, a few kilobytes behave as a large file does: many blocks, and parsed twice.
-SMALL = InputLimits(block_bytes=256, keep_bytes=0)
+SMALL = InputLimits(block_bytes=256, keep_bytes=0, spool_bytes=0)
 
 
 def read(data, known=None, progress=None, remembered=None, limits=None, **fields):

@@ -131,7 +131,7 @@ def test_a_column_named_records_is_no_envelope(load, row):
     assert rows(load(json.dumps(row), "data")) == [row]
 
 
-@pytest.mark.parametrize("limits", [None, InputLimits(block_bytes=4, keep_bytes=0)])
+@pytest.mark.parametrize("limits", [None, InputLimits(block_bytes=4, keep_bytes=0, spool_bytes=0)])
 def test_names_in_another_letter_case_are_one_column_unless_a_row_has_both(write, limits):
     paths = [write('{"Id": 1}\n{"id": "x"}', "1.json"), write('{"ID": 3}', "2.json")]
     assert columns(table(paths, limits=limits)) == {"Id": [1, "x", 3]}
