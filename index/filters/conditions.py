@@ -5,6 +5,7 @@ index. So it means the same wherever a value lies.
 """
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -43,6 +44,11 @@ class Condition(Struct, frozen=True, cache_hash=True):
 
     def passing(self, type: pa.DataType) -> ValueSet | None:
         """Return the values of a type that pass, if they are a few intervals."""
+        return None
+
+    @property
+    def in_lower_case(self) -> Sequence[str] | None:
+        """What the texts that pass are in lower case, if that alone decides."""
         return None
 
     @property

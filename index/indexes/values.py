@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyroaring import BitMap
 
 from index.bitmap.posting import positions_of
@@ -14,10 +15,10 @@ from index.filters import Condition
 from index.format.ids import NO_ROWS, less
 from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict, is_single, sought
 from index.indexes.postings import Listing, listed
-from index.values import ValueSet, decode_keys, has_ordinals, is_keyed
+from index.values import ValueSet, decode_keys, has_ordinals, is_keyed, is_text
 from persist.bulk import Ints, KeyRange, binary_array
 
-_FEW_NUMBERS = 1024
+_FEW_NUMBERS = _FEW_TEXTS = 1024
 _MOST_RANGES = 32
 
 
@@ -40,10 +41,24 @@ def keys_of(values: ValueSet, kind: pa.DataType) -> Keys:
 def keys_for(lane: Lane, condition: Condition) -> Keys | None:
     """Return the keys by which an index could find the rows that pass, if there are any."""
     if (values := condition.passing(lane.type)) is None:
-        return None
+        return _keys_in_any_case(lane, condition)
     keys = keys_of(values, lane.type)
     # A row that has one of the values that fail may also have one that passes.
     return None if keys.is_inverse and lane.head.has_several else keys
+
+
+def _keys_in_any_case(lane: Lane, condition: Condition) -> Keys | None:
+    """A small dictionary tells in which spellings a lane has some texts."""
+    head, wanted = lane.head, condition.in_lower_case
+    if wanted is None or not (is_text(lane.type) and head.zones and head.distinct <= _FEW_TEXTS):
+        return None
+    if (spellings := lane.records.memo.get(name := head.name_of(VALUES))) is None:
+        spellings, lowered = {}, pc.utf8_lower(lane.dictionary).to_pylist()
+        for text, key in zip(lowered, lane.keys.to_pylist(), strict=True):
+            spellings.setdefault(text, []).append(key)
+        lane.records.memo[name] = spellings
+    keys = sorted({key for text in wanted for key in spellings.get(text, ())})
+    return Keys([(key, key + b"\0") for key in keys], binary_array(keys), False)
 
 
 class _Values(IndexKind):

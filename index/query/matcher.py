@@ -73,6 +73,12 @@ class Matcher:
         self.reads: Sequence[Path] = ()  # Paths that the caller will read from lanes.
         self._indexes: dict[int, SlabIndex] = {}
 
+    def of(self, where: Filter) -> "Matcher":
+        """Return a matcher of another filter, which shares what this one learns of the slabs."""
+        other = Matcher(self.version, where, self.context)
+        other.keeper, other._indexes = self.keeper, self._indexes
+        return other
+
     def index_of(self, slab: Slab) -> SlabIndex:
         if (index := self._indexes.get(id(slab))) is None:
             if len(self._indexes) >= 2 * _REMOTE_WINDOW:

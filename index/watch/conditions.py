@@ -46,9 +46,14 @@ class Matches(Condition, frozen=True):
         texts = pc.utf8_lower(texts) if self.ignore_case else texts
         found = [match_pattern(texts, like, False) for like in likes]
         found += [match_regexp(texts, regexp) for regexp in regexps]
-        if len(plain):
-            found.append(true(pc.is_in(texts, plain.cast(texts.type))))
+        if plain:
+            found.append(true(pc.is_in(texts, text_array(plain, texts.type))))
         return np.asarray(np.logical_or.reduce(found))
+
+    @property
+    def in_lower_case(self) -> list[str] | None:
+        plain, *others = _sorted(self.likes, self.ignore_case)
+        return plain if plain and self.ignore_case and not any(others) else None
 
     @property
     def word_needs(self) -> WordNeeds:
@@ -87,7 +92,7 @@ _needs_of = lru_cache(maxsize=1024)(like_needs)
 
 
 @lru_cache(maxsize=1024)
-def _sorted(likes: tuple[str, ...], ignore_case: bool) -> tuple[pa.Array, list[str], list[str]]:
+def _sorted(likes: tuple[str, ...], ignore_case: bool) -> tuple[list[str], list[str], list[str]]:
     """Return patterns as the texts to look up, a few to try in turn, and regular expressions."""
     plain, wild = [], []
     for like in map(lower_case, likes) if ignore_case else likes:
@@ -96,11 +101,11 @@ def _sorted(likes: tuple[str, ...], ignore_case: bool) -> tuple[pa.Array, list[s
         else:
             wild.append(like)
     if len(wild) <= _FEW_PATTERNS:
-        return text_array(plain), wild, []
+        return plain, wild, []
     groups = (
         wild[at : at + _PATTERNS_IN_REGEXP] for at in range(0, len(wild), _PATTERNS_IN_REGEXP)
     )
-    return text_array(plain), [], ["(?s)" + "|".join(map(_as_regexp, own)) for own in groups]
+    return plain, [], ["(?s)" + "|".join(map(_as_regexp, own)) for own in groups]
 
 
 def _as_regexp(like: str) -> str:

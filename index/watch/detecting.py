@@ -56,8 +56,9 @@ def detect(live: LiveTable, rules: list[Rule], into: str, dry_run: bool) -> pa.T
             if into == version.name:
                 raise InputError(f"the alerts of {into!r} need a table of their own")
             try:
-                findings = _find(version, rules, into)
-                alerts = _alerts(version, findings)
+                every = Matcher(version, TRUE, Context())
+                findings = _find(every, rules, into)
+                alerts = _alerts(every, findings)
                 if not dry_run:
                     _store(version, findings, alerts, into)
                 return alerts
@@ -72,7 +73,8 @@ def _consumer(into: str, rule: Rule) -> str:
     return f"{into}/{rule.name}"
 
 
-def _find(version: TableVersion, rules: list[Rule], into: str) -> list[_Finding]:
+def _find(every: Matcher, rules: list[Rule], into: str) -> list[_Finding]:
+    version = every.version
     bound, positions = runnable(rules, version.manifest.query_types), read_positions(version)
 
     def finding(pair: tuple[Rule, Filter]) -> _Finding:
@@ -82,7 +84,7 @@ def _find(version: TableVersion, rules: list[Rule], into: str) -> list[_Finding]
             return _Finding(rule, _NO_IDS, Move((), {}))
         matches = {
             each.bucket: each.confirm(inside(each.possible, each.bucket, unseen))
-            for each in Matcher(version, where, Context()).candidates_among(unseen)
+            for each in every.of(where).candidates_among(unseen)
         }
         rows, origins = not_yet_given(version, name, ids_of(matches))
         return _Finding(rule, rows, Move(unseen, add_ids({}, origins)))
@@ -90,29 +92,29 @@ def _find(version: TableVersion, rules: list[Rule], into: str) -> list[_Finding]
     return list(on_threads_if_remote(finding, bound, version.handle.remote))
 
 
-def _alerts(version: TableVersion, findings: list[_Finding]) -> pa.Table:
+def _alerts(every: Matcher, findings: list[_Finding]) -> pa.Table:
     """Return the alerts in the order of their rows, and for one row in that of the rules."""
     rows = np.concatenate([each.rows for each in findings])
     order = np.argsort(rows, kind="stable")
     owners = np.repeat(np.arange(len(findings)), [len(each.rows) for each in findings])[order]
     rows, names = rows[order], [each.rule.name for each in findings]
     distinct, places = np.unique(rows, return_inverse=True)
-    times = pa.concat_arrays([pa.nulls(0, TIME_TYPE), *_times(version, add_ids({}, distinct))])
+    times = pa.concat_arrays([pa.nulls(0, TIME_TYPE), *_times(every, add_ids({}, distinct))])
     columns = [
         take(text_array(names, pa.string()), owners),
         take(text_array([each.rule.level for each in findings], pa.string()), owners),
-        take(text_array([version.name], pa.string()), np.zeros_like(owners)),
+        take(text_array([every.version.name], pa.string()), np.zeros_like(owners)),
         from_numpy(rows, pa.int64()),
         times.take(indices(places)),
     ]
     return pa.table(columns, schema=ALERTS.with_metadata({"rules": json.dumps(names)}))
 
 
-def _times(version: TableVersion, ids: Buckets) -> Iterator[pa.Array]:
+def _times(matcher: Matcher, ids: Buckets) -> Iterator[pa.Array]:
+    version = matcher.version
     if (path := version.manifest.time_path) is None:
         yield pa.nulls(sum(map(len, ids.values())), TIME_TYPE)
         return
-    matcher = Matcher(version, TRUE, Context())
     paths = [replace(path, view="time", type=TIME_TYPE)]
     pieces = [piece for bucket in sorted(ids) for piece in version.pieces(bucket, ids[bucket])]
     for own in version.in_waves(lambda p: list(read(matcher.index_of(p[0]), p[1], paths)), pieces):
