@@ -219,6 +219,11 @@ class Search(_OnText, frozen=True):
     def may_be_in_number(self) -> bool:
         return _IN_A_NUMBER.fullmatch(self.term.text) is not None
 
+    @property
+    def shows_in_json(self) -> bool:
+        """Whether JSON text with no escape in it passes too, if any value inside it does."""
+        return False
+
     def _test(self, texts: pa.Array) -> Mask:
         return has_term(texts, self.term)
 

@@ -85,7 +85,12 @@ class Keywords(Search, frozen=True):
 
     @property
     def word_needs(self) -> WordNeeds:
-        return self.matches.word_needs
+        # A search of the index goes by whole words and prefixes, and not by letters inside one.
+        return WordNeeds(self.matches.word_needs.needs, exact=False)
+
+    @property
+    def shows_in_json(self) -> bool:
+        return not self.may_be_in_number
 
 
 _needs_of = lru_cache(maxsize=1024)(like_needs)

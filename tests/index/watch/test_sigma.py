@@ -23,6 +23,7 @@ VALUES = {
         {"Type": "user", "name": "ann", "mfa": False, "port": 4444},
         {"type": None, "tags": ["x", "Admin"], "keys": [{"id": "K1"}, {"id": "k2", "on": True}]},
         {"policy": '{"Effect": "Allow"}'},
+        {"name": "Zoë"},  # Its file spells this with an escape.
         {},
     ],
 }
@@ -62,6 +63,7 @@ SELECTIONS = [
     ["wget*chmod"],
     ["get /a/", "run wget "],
     ["0123"],
+    ["zoë"],
     [404],
     {"|all": ["root", "quiet"]},
 ]
