@@ -111,7 +111,7 @@ def _in_lanes(index: SlabIndex, rows: BitMap, unread: set[bytes]) -> Iterator[_F
     for lane in lanes:
         head = lane.head
         if head.place[-1:] != (SPELLED,):
-            twin = times.get((head.field, head.place))
+            twin = times.get((head.field, head.place)) if is_text(head.type) else None
             kind = "time" if twin and twin.count == head.count else kind_name(head.type)
             yield fields[head.field], head.place, kind, both(lane.rows, rows)
 

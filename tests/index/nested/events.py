@@ -11,8 +11,9 @@ TIMES = st.sampled_from(
 )
 SCALARS = st.one_of(NUMBERS, TEXTS, TIMES, st.booleans())
 _KEYS = st.sampled_from(["a", "a", "b", "b", "A"])
+# Words for null are only nested, since a whole column of times does take them as null.
 VALUES = st.recursive(
-    SCALARS | st.sampled_from([None, "", "-"]),
+    SCALARS | st.none() | st.sampled_from([[""], {"a": "-"}]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=3),
     max_leaves=5,
 )

@@ -143,6 +143,15 @@ def may_refuse(events, condition):
     return kind_of(condition.constants[0]) not in map(kind_of, held)
 
 
+def is_cast(events, condition):
+    """Whether the path has one type, to which SQL casts a constant: '007' to 7, or 1 to true."""
+    held = {kind_of(leaf) for event in events for leaf in leaves(reached(event, condition.steps))}
+    if held == {bool}:
+        return not isinstance(condition.constants[0], bool)
+    exact = [is_number(c) or type(as_number(c)) is int for c in condition.constants]
+    return held == {"number"} and not all(exact)
+
+
 def standard(value):
     """A value of a column. One that is not nested may have taken its type's spelling."""
     if isinstance(value, dict | list):

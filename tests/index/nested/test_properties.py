@@ -89,7 +89,7 @@ def check_summaries(table, events, steps, prefix=""):
 def check_alike(tables, parts, conditions):
     """`tables` are by the path to the events' fields in them."""
     events = [event for part in parts for event in part]
-    for condition in conditions:
+    for condition in (each for each in conditions if not model.is_cast(events, each)):
         found = [check_filter(table, events, condition, prefix) for prefix, table in tables]
         answers = [each for each in found if each is not None]
         assert answers == answers[:1] * len(answers), condition.sql()
@@ -135,6 +135,14 @@ def test_a_nested_value_equals_the_same_value_at_the_top(parts, conditions, comp
         if compact:
             db.compact()
         check_alike(tables, parts, conditions)
+
+
+def test_the_kinds_of_a_path_do_not_depend_on_the_files():
+    parts = [[{"v": "2025-03-01T10:00:00Z", "o": [True, "2025-03-01"]}], [{"v": "soon"}]]
+    with database() as db:
+        for table in (together(db, "together", parts), one_by_one(db, "apart", parts)):
+            kinds = {row["path"]: row["kinds"] for row in table.fields().to_pylist()}
+            assert kinds == {"o": ["boolean", "time"], "ts": ["time"], "v": ["text"]}
 
 
 @FEWER
