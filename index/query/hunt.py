@@ -47,14 +47,14 @@ def hunt(
     matcher: Matcher, indicators: Indicators, progress: Callable[[float], None] | None
 ) -> pa.Table:
     version, totals = matcher.version, _summary([], pa.nulls(0, _time_type(matcher)), NO_ROWS)
-    order = {id(slab): at for at, slab in enumerate(version.slabs_in(), 1)}
+    order = {slab.spans: at for at, slab in enumerate(version.slabs_in(), 1)}
     for window in shares_of(matcher) if indicators.names else ():
         for at in range(0, len(window), _SLABS_AT_ONCE):
             some = window[at : at + _SLABS_AT_ONCE]
             found = version.in_waves(lambda share: _in_slab(matcher, indicators, *share), some)
             totals = _merged([totals, *found])
             if progress is not None:
-                progress(order[id(some[-1][0].slab)] / len(order))
+                progress(order[some[-1][0].slab.spans] / len(order))
     names = take(text_array(indicators.names, pa.string()), slots(whole(totals[0]), "i8"))
     return totals.set_column(0, "indicator", names).sort_by([(key, "ascending") for key in _KEYS])
 

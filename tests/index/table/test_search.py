@@ -129,7 +129,7 @@ def test_a_table_of_release_2_follows_the_new_rules(tmp_path):
             assert [
                 list(table.ids(f"search({quote_name(column)}, {w})")) for w in written
             ] == expected
-            found = table.hunt(terms).to_pylist()
+            found = table.hunt(terms, progress=lambda fraction: None).to_pylist()
             counts = {row["indicator"]: row["count"] for row in found if row["path"] == column}
             assert [counts.get(term, 0) for term in terms] == list(map(len, expected))
             answers.append((found, [table.ids(f"search({each})") for each in written]))
