@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from index.filters.substrings import has_substring
+from tests.index.filters.naive_search import is_inside
 from tests.index.filters.running import column, rows
 from tests.index.filters.strategies import duckdb_rows
 
@@ -54,15 +55,6 @@ ODD = [
     "::ffff:10.0.0.1", "FE80::1%eth0", "fe80::1%", "0:0:0:0:0:0:0:1", "::00001", "1:2:3:4:5:6:7::",
     "", " 10.0.0.1", "10.0.0.1\n", "::1\0", "::é",
 ]  # fmt: skip
-
-
-def is_inside(text, network):
-    with_port = re.fullmatch(r"([\d.]+):\d{1,5}|\[(.*:.*)\](?::\d{1,5})?", text)
-    try:
-        address = ipaddress.ip_address(with_port[1] or with_port[2] if with_port else text)
-    except ValueError:
-        return False
-    return address in network or (getattr(address, "ipv4_mapped", None) or address) in network
 
 
 @given(
