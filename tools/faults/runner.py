@@ -155,6 +155,7 @@ def run_faults(site: Site, seconds: float) -> Report:
         place = random.randrange(len(_CAST))
         site.start(place, _CAST[place])
         kills += 1
+    site.logs.stop()  # On a busy machine, the jobs would otherwise never catch up.
     problems += site.wait_for("acknowledged", "read", "collected")
     problems += site.wait_until("writers and jobs have had their turn", _tables_are_written)
     records, broken = site.audit()
