@@ -1,6 +1,7 @@
 """What a slab says about its lanes: the heads of each path, and a directory of them all."""
 
 from bisect import bisect_right
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -81,6 +82,13 @@ Folded = tuple[bytes, tuple[str, ...]]
 """A column's id and the steps below it in lower case, which all spellings of a path share."""
 
 
+class Name(NamedTuple):
+    """One spelling of a path."""
+
+    folded: Folded
+    steps: tuple[str, ...]
+
+
 def folded(field_id: bytes, steps: tuple[str, ...]) -> Folded:
     return field_id, tuple([step.lower() for step in steps])
 
@@ -98,6 +106,16 @@ class Directory:
         for head in self.heads:
             if is_at(head.place, head.steps) and is_keyed(head.type):
                 found.setdefault(folded(head.field, head.steps), []).append(head)
+        return found
+
+    @lazy
+    def commonest(self) -> dict[Name, int]:
+        """For each name in `valued`, the most rows that can have one value under it."""
+        found: dict[Name, int] = {}
+        for path, heads in self.valued.items():
+            for head in heads:
+                name = Name(path, head.steps)
+                found[name] = found.get(name, 0) + (head.commonest or head.rows)
         return found
 
     @lazy

@@ -8,6 +8,7 @@ from typing import Any
 import index
 from tools.bench import (
     changing,
+    compare,
     costs,
     data,
     nested,
@@ -60,6 +61,7 @@ class Bench:
         yield from self._regimes(title, events, peers, tasks, Query("count", "readOnly"))
         if NestedDuckDb in peers and self._options.regimes:
             yield title.format("a hunt"), nested.hunt(self._stores, events, seed)
+            yield title.format("compare"), compare.compare(self._stores, events)
             yield title.format("an investigation"), nested.investigation(self._stores, events, seed)
 
     def nested_s3(self) -> Tables:

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyroaring import BitMap
 
+from index.bitmap.posting import Positions, positions_of
+from index.columns.lanes import Lane
 from index.columns.leaves import Leaves
+from index.format.lazy import lazy
 from index.values import is_keyed, is_text
-from index.values.buffers import from_numpy, slots, true, valid
+from index.values.buffers import Mask, from_numpy, slots, true, valid
 from index.values.spelling import spelled
 from persist.bulk import Ints, take
 
@@ -25,6 +29,10 @@ class Counts(NamedTuple):
     values: pa.Array
     counts: Ints
 
+    @property
+    def most(self) -> int:
+        return int(self.counts.max(initial=0))
+
     def at_least(self, least: int) -> "Counts":
         kept = np.flatnonzero(self.counts >= least)
         if len(kept) == len(self.counts):
@@ -33,6 +41,39 @@ class Counts(NamedTuple):
 
 
 NO_COUNTS = Counts(pa.nulls(0, _TEXT), np.empty(0, np.int64))
+
+
+class Rows:
+    """Some rows of a slab, in each of the forms that counting takes."""
+
+    def __init__(self, bitmap: BitMap, stop: int) -> None:
+        self.bitmap, self._stop = bitmap, stop
+
+    @lazy
+    def positions(self) -> Positions:
+        return positions_of(self.bitmap)
+
+    @lazy
+    def mask(self) -> Mask:
+        mask = np.zeros(self._stop, np.bool_)
+        mask[self.positions] = True
+        return mask
+
+
+def counted_in(lanes: Sequence[Lane], rows: Rows, wanted: pa.Array | None = None) -> Counts:
+    """Do as `counted` does, in stored lanes. Most paths have one, of text, which is quickest."""
+    if len(lanes) != 1 or not is_text(lanes[0].type) or lanes[0].head.count > lanes[0].head.rows:
+        return counted([lane.read(rows.bitmap, rows.positions) for lane in lanes], wanted)
+    (lane,) = lanes
+    if not (chunks := lane.load(lane.chunks_with(rows.bitmap))):
+        return NO_COUNTS
+    codes = [
+        chunk.pick(rows.positions)[1]
+        if isinstance(chunk.rows, range)
+        else chunk.codes.compress(rows.mask.take(chunk.rows))
+        for chunk in chunks
+    ]
+    return Counts(lane.dictionary, np.bincount(np.concatenate(codes), minlength=len(lane.keys)))
 
 
 def counted(found: Sequence[Leaves], wanted: pa.Array | None = None) -> Counts:
@@ -57,7 +98,7 @@ def counted(found: Sequence[Leaves], wanted: pa.Array | None = None) -> Counts:
 
 
 def added(pieces: Sequence[Counts]) -> Counts:
-    pieces = [each for each in pieces if len(each.counts)]
+    pieces = [each.at_least(1) for each in pieces if each.counts.any()]
     if len(pieces) < 2:
         return pieces[0] if pieces else NO_COUNTS
     arrays = [each.values for each in pieces]

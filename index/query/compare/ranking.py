@@ -6,19 +6,20 @@ counting. The paths with the highest bounds go first, and the work ends when no 
 could beat the values that are held.
 """
 
-import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from index.columns.directory import Folded, folded
+from index.columns.directory import Folded, Name, folded
 from index.filters import TRUE, paths_of, quote_name
 from index.format.ids import NO_ROWS, inside, without
 from index.query.compare.counts import Counts, added
-from index.query.compare.sides import Name, Sides, by_path, path_of
+from index.query.compare.sides import Sides, by_path, path_of
 from index.query.matcher import Matcher
 from index.values.buffers import from_numpy, text_array
 from index.values.spelling import spelled
@@ -29,6 +30,7 @@ _R = TypeVar("_R")
 _SLABS_AT_ONCE = 256
 _LOCAL_PATHS, _REMOTE_PATHS = 16, 128  # In one round. Each round takes round trips.
 _ROUND_SPREAD = 8  # A round leaves the paths whose bounds are so many times below the highest.
+_BOUND = attrgetter("bound")
 
 
 class Finding(NamedTuple):
@@ -83,9 +85,9 @@ class _Ranking:
     def run(self) -> list[Finding]:
         size = _REMOTE_PATHS if self._version.handle.remote else _LOCAL_PATHS
         leads = self._listed() if self.matches else []
-        while leads := [lead for lead in leads if lead.bound >= self._least]:
-            taken = heapq.nlargest(size, leads, key=lambda lead: lead.bound)
-            taken = [lead for lead in taken if lead.bound * _ROUND_SPREAD >= taken[0].bound]
+        while (leads := sorted(leads, key=_BOUND, reverse=True)) and leads[0].bound >= self._least:
+            least = max(self._least, leads[0].bound // _ROUND_SPREAD)
+            taken = [lead for lead in leads[:size] if lead.bound >= least]
             self._finish([lead for lead in taken if lead.counts is not None])
             if uncounted := [lead for lead in taken if lead.counts is None]:
                 self._count(uncounted)
@@ -102,25 +104,29 @@ class _Ranking:
         named = (path for path in paths_of(self._matcher.plan.where) if path.column in fields)
         left_out = {folded(fields[path.column].id, path.steps) for path in named}
         bounds: dict[Name, int] = {}
-        for listing in self._in_each(Sides.listing):
+        for listing in chain.from_iterable(self._in_each(Sides.listing)):
             for name, bound in listing.items():
                 bounds[name] = bounds.get(name, 0) + bound
-        sums = by_path(bounds)
-        return [_Lead(name, sums[name.folded]) for name in bounds if name.folded not in left_out]
+        sums, known = by_path(bounds), {field.id for field in fields.values()}
+        names = (name for name in bounds if name.folded[0] in known and name.folded not in left_out)
+        return [_Lead(name, min(sums[name.folded], self.matches)) for name in names]
 
     def _count(self, leads: list[_Lead]) -> None:
         """Count the values that the matches have at some paths, which makes their bounds exact."""
         names = [lead.name for lead in leads]
-        own, reached = np.sum(list(self._in_each(lambda sides: sides.holders(names))), axis=0)
+        spelled_so, reached = np.sum(
+            list(self._in_each(lambda sides: sides.holders(names))), axis=0
+        )
         # A spelling that no match has is no finding, even if it reaches the values of one.
-        names = [names[at] for at in np.flatnonzero((own > 0) & (reached >= self._least))]
+        names = [names[at] for at in np.flatnonzero((spelled_so > 0) & (reached >= self._least))]
         pieces: dict[Name, list[Counts]] = {name: [] for name in names}
         for found in self._in_each(lambda sides: sides.in_matches(names)) if names else ():
             for name, counts in zip(names, found, strict=True):
                 pieces[name].append(counts)
         for lead in leads:
-            lead.counts = added(pieces.get(lead.name, [])).at_least(self._least)
-            lead.bound = int(lead.counts.counts.max(initial=0))
+            own, least = pieces.get(lead.name, []), self._least
+            lead.counts = added(own if sum(c.most for c in own) >= least else []).at_least(least)
+            lead.bound = lead.counts.most
 
     def _finish(self, leads: list[_Lead]) -> None:
         """Count in the baseline the values that could be among the best, and keep the best."""

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyroaring import BitMap
 
-from index.bitmap.posting import Positions, positions_of
-from index.columns.directory import Folded, folded
+from index.columns.directory import Folded, Name, folded
 from index.columns.lanes import Lane
 from index.columns.leaves import is_at, steps_of
 from index.columns.splitting import Splitter
@@ -20,7 +18,7 @@ from index.format.manifest import Field
 from index.indexes.hashes import HASH_INDEX, terms_for
 from index.indexes.slab import SlabIndex
 from index.indexes.values import VALUE_INDEX
-from index.query.compare.counts import Counts, added, counted, counts_of
+from index.query.compare.counts import Counts, Rows, added, counted, counted_in, counts_of
 from index.query.context import Context
 from index.query.fetch import batches_of
 from index.query.fields import fields_without_lanes
@@ -28,12 +26,7 @@ from index.values import is_keyed, is_text
 from index.values.spelling import spelled
 from persist.bulk import Ints, order_of, take
 
-
-class Name(NamedTuple):
-    """One spelling of a path."""
-
-    folded: Folded
-    steps: tuple[str, ...]
+_MANY = 4096  # Of more values than this, those that no match has are not worth holding.
 
 
 class Sides:
@@ -43,54 +36,57 @@ class Sides:
         self, index: SlabIndex, context: Context, matches: BitMap, baseline: BitMap
     ) -> None:
         self._index, self._context = index, context
-        self._matches, self._baseline = matches, baseline
+        self._stop = index.slab.positions.max() + 1
+        self._matches, self._baseline = Rows(matches, self._stop), Rows(baseline, self._stop)
         self._fields = index.version.manifest.by_id
         self._found: dict[Name, list[Lane]] = {}
+        self._counts: dict[Name, Counts] = {}  # In the matches.
 
-    def listing(self) -> dict[Name, int]:
-        """Return each path, with a bound on how many matches have any one value there."""
-        bounds, most = dict(self._in_rows), len(self._matches)
-        for path, heads in self._index.directory.valued.items() if most and self._laned else ():
-            if path[0] in self._laned:
-                for head in heads:
-                    name = Name(path, head.steps)
-                    bounds[name] = bounds.get(name, 0) + min(most, head.commonest or head.rows)
-        return bounds
+    def listing(self) -> list[dict[Name, int]]:
+        """List the paths, with bounds that add up to one on how many matches share a value."""
+        is_laned = self._matches.bitmap and self._laned
+        return [self._in_rows, self._index.directory.commonest if is_laned else {}]
 
     def holders(self, names: Sequence[Name]) -> Ints:
         """Bound how many matches have each name: in that very spelling, and in any."""
         found = np.zeros((2, len(names)), np.int64)
-        lanes = [self._lanes(name) if self._matches else [] for name in names]
+        lanes = [self._lanes(name) if self._matches.bitmap else [] for name in names]
         self._expect([lane for own in lanes for lane in own or ()], NO_ROWS)
         for at, (name, own) in enumerate(zip(names, lanes, strict=True)):
             if own is None:
                 found[:, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
             for lane in own or ():
-                count = lane.rows.intersection_cardinality(self._matches)
+                count = lane.rows.intersection_cardinality(self._matches.bitmap)
                 found[0 if lane.head.steps == name.steps else 1 :, at] += count
         return found
 
     def in_matches(self, names: Sequence[Name]) -> list[Counts]:
-        found = self._counted(dict.fromkeys(names), self._matches)
-        return [found[name].at_least(1) for name in names]
+        for name, counts in self._counted(dict.fromkeys(names), self._matches).items():
+            self._counts[name] = counts.at_least(1) if len(counts.counts) > _MANY else counts
+        return [self._counts[name] for name in names]
 
     def in_baseline(self, wanted: dict[Name, pa.Array]) -> list[Ints]:
         """Count the rows of the baseline that have each of some values."""
         # A lane's totals never change, so where fewer rows are outside the baseline, read those.
-        are_fewer = len(self._outside) < len(self._baseline)
-        coded = {name: lane for name in wanted if are_fewer and (lane := self._coded_lane(name))}
+        are_fewer = len(self._outside.bitmap) < len(self._baseline.bitmap)
+        coded = {name: lane for name in wanted if are_fewer and (lane := self._counted_lane(name))}
         direct = self._counted({n: wanted[n] for n in wanted if n not in coded}, self._baseline)
         self._expect(list(coded.values()), self._index.stored)
-        found = {name: self._less_outside(lane) for name, lane in coded.items()} | direct
-        return [counts_of(values, found[name]) for name, values in wanted.items()]
+        return [
+            self._less_outside(name, coded[name], values)
+            if name in coded
+            else counts_of(values, direct[name])
+            for name, values in wanted.items()
+        ]
 
     @lazy
-    def _outside(self) -> BitMap:
-        return less(self._index.stored, self._baseline)
+    def _stored(self) -> Rows:
+        return Rows(self._index.stored, self._stop)
 
     @lazy
-    def _outside_positions(self) -> Positions:
-        return positions_of(self._outside)
+    def _outside(self) -> Rows:
+        rows = less(self._index.stored, self._baseline.bitmap)
+        return self._matches if rows == self._matches.bitmap else Rows(rows, self._stop)
 
     @lazy
     def _unlaned(self) -> list[Field]:
@@ -105,7 +101,7 @@ class Sides:
     def _in_rows(self) -> dict[Name, int]:
         """How many values the matches have under each name that no lane speaks for."""
         found, index = Counter[Name](), self._index
-        ids = ids_in(index.slab.bucket, self._matches if self._unlaned else NO_ROWS)
+        ids = ids_in(index.slab.bucket, self._matches.bitmap if self._unlaned else NO_ROWS)
         for batch in index.version.rows.take(ids, self._unlaned):
             self._context.check()
             rows = np.arange(len(batch.ids), dtype=np.uint32)
@@ -129,39 +125,40 @@ class Sides:
             lanes = self._found[name] = list(map(self._index.lane, reached))
         return lanes
 
-    def _coded_lane(self, name: Name) -> Lane | None:
-        """Return a name's only lane, if its values are places in a dictionary."""
+    def _counted_lane(self, name: Name) -> Lane | None:
+        """Return a name's only lane, if that is stored and its values are often repeated."""
         lanes = self._lanes(name) or []
-        is_coded = len(lanes) == 1 and lanes[0].head.zones and is_text(lanes[0].type)
-        return lanes[0] if is_coded else None
+        return lanes[0] if len(lanes) == 1 and lanes[0].head.distinct else None
 
-    def _less_outside(self, lane: Lane) -> Counts:
+    def _less_outside(self, name: Name, lane: Lane, wanted: pa.Array) -> Ints:
         self._context.check()
-        keeper, name = lane.records.keeper, (self._index.slab.id, lane.head.name_of(b""), "totals")
-        if (totals := keeper.get(name)) is None:
-            totals = counted([lane.read(lane.rows, positions_of(lane.rows))]).counts
-            keeper.put(name, totals, totals.nbytes + 200)
-        outside = counted([lane.read(self._outside, self._outside_positions)]).counts
-        return Counts(lane.dictionary, totals - outside if len(outside) else totals)
+        keeper, key = lane.records.keeper, (self._index.slab.id, lane.head.name_of(b""), "totals")
+        if (totals := keeper.get(key)) is None:
+            totals = counted_in([lane], self._stored)
+            keeper.put(key, totals, totals.counts.nbytes + totals.values.nbytes + 500)
+        outside = self._counts.get(name) if self._outside is self._matches else None
+        outside = outside or counted_in([lane], self._outside)
+        if is_text(lane.type) and len(outside.counts) == len(totals.counts):
+            return counts_of(wanted, totals._replace(counts=totals.counts - outside.counts))
+        return counts_of(wanted, totals) - counts_of(wanted, outside)
 
-    def _counted(self, wanted: dict[Name, pa.Array | None], rows: BitMap) -> dict[Name, Counts]:
+    def _counted(self, wanted: dict[Name, pa.Array | None], rows: Rows) -> dict[Name, Counts]:
         found: dict[Name, Counts] = {}
         stored: dict[Name, list[Lane]] = {}
-        unread = BitMap()
+        among, unread = rows.bitmap, BitMap()
         for name, values in wanted.items():
-            if (lanes := self._lanes(name) if rows else []) is None:
-                unread |= rows
+            if (lanes := self._lanes(name) if among else []) is None:
+                unread |= among
             elif all(lane.head.zones for lane in lanes):
                 stored[name] = lanes
             else:
-                unread.update(*(both(rows, _rows_that_may_have(lane, values)) for lane in lanes))
-        self._expect([lane for lanes in stored.values() for lane in lanes], rows)
-        positions = positions_of(rows if stored else NO_ROWS)
+                unread.update(*(both(among, _rows_that_may_have(lane, values)) for lane in lanes))
+        self._expect([lane for lanes in stored.values() for lane in lanes], among)
         for name, lanes in stored.items():
             self._context.check()
-            found[name] = counted([lane.read(rows, positions) for lane in lanes], wanted[name])
+            found[name] = counted_in(lanes, rows, wanted[name])
         others = {name: values for name, values in wanted.items() if name not in stored}
-        return found | self._counted_in_rows(others, unread)
+        return found | self._counted_in_rows(others, unread) if others else found
 
     def _counted_in_rows(
         self, wanted: dict[Name, pa.Array | None], rows: BitMap
