@@ -48,7 +48,7 @@ class Sides:
         return [self._in_rows, self._index.directory.commonest if is_laned else {}]
 
     def holders(self, names: Sequence[Name]) -> Ints:
-        """Bound how many matches have each name: in that very spelling, and in any."""
+        """Bound how many matches share a value under each name: so spelled, and in any case."""
         found = np.zeros((2, len(names)), np.int64)
         lanes = [self._lanes(name) if self._matches.bitmap else [] for name in names]
         self._expect([lane for own in lanes for lane in own or ()], NO_ROWS)
@@ -56,8 +56,7 @@ class Sides:
             if own is None:
                 found[:, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
             for lane in own or ():
-                count = lane.rows.intersection_cardinality(self._matches.bitmap)
-                found[0 if lane.head.steps == name.steps else 1 :, at] += count
+                found[0 if lane.head.steps == name.steps else 1 :, at] += _most(lane, self._matches)
         return found
 
     def in_matches(self, names: Sequence[Name]) -> list[Counts]:
@@ -188,6 +187,19 @@ def by_path(counts: dict[Name, int]) -> Counter[Folded]:
 
 def path_of(field: Field, name: Name) -> Path:
     return Path(field.name, name.steps, "any", pa.string())
+
+
+def _most(lane: Lane, rows: Rows) -> int:
+    """Bound how many of some rows share a value of a lane, without reading any value."""
+    head, most = lane.head, lane.rows.intersection_cardinality(rows.bitmap)
+    most = min(most, head.commonest or most)
+    if most < 2 or head.zones or HASH_INDEX.name not in head.indexes:
+        return most
+    most = 0  # Its values are only in the rows, which are slow to read. Equal ones share a hash.
+    for page in HASH_INDEX.postings(lane).pages():
+        hashes, holders = page.numbers_of(np.arange(len(page.terms)))
+        most = max(most, np.bincount(hashes[rows.mask[holders]]).max(initial=0))
+    return int(most)
 
 
 def _rows_that_may_have(lane: Lane, values: pa.Array | None) -> BitMap:
