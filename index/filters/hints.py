@@ -47,7 +47,7 @@ _AFTER_A_FIELD = (
 
 
 def corrections(
-    where: str, error: QueryError | None, names: Sequence[str], check: Check
+    where: str, error: QueryError | None, names: Iterable[str], check: Check
 ) -> list[str]:
     """Return the filters that `where` may have been meant as, the likeliest first.
 
@@ -55,13 +55,14 @@ def corrections(
         where: The filter as it was typed.
         error: Why it was refused, or None if it runs.
         names: The table's columns and paths as a filter spells them, the commonest first.
+            They are read only if they are needed.
         check: Tries a filter on the table.
     """
     if len(where) > _LONGEST:
         return []
     if error is None:
         candidates = [_searches_for_values(_null_tests(where), _NUMBER.fullmatch)]
-    elif is_bare_text(where, error, names):
+    elif is_bare_text(where, error, names := list(names)):
         candidates = [search_for(where)]
     else:
         known = _Names(names)
@@ -69,7 +70,7 @@ def corrections(
     return [each for each in candidates if each != where and _runs(each, check)][:_MOST_HINTS]
 
 
-def is_bare_text(typed: str, error: QueryError | None, names: Sequence[str]) -> bool:
+def is_bare_text(typed: str, error: QueryError | None, names: Iterable[str]) -> bool:
     """Say whether some text was meant as words to look for, and not as a filter."""
     text = re.sub("[“”„]", '"', typed)
     start = re.match(rf"(?:[\s(]|NOT\b|WHERE\b)*+(?P<name>{_NAME})?", text, _FLAGS)
@@ -77,9 +78,11 @@ def is_bare_text(typed: str, error: QueryError | None, names: Sequence[str]) -> 
     name, rest = start["name"] or "", text[start.end() :]
     if re.match(_FUNCTION, name + rest, _FLAGS) or re.match(_PLAINLY_COMPARED, rest, _FLAGS):
         return False
+    if error is None and name == text.strip() and "." in name:
+        return _plain(name) not in map(_plain, names)  # host.example.com runs, if there is a host.
     if error is None:  # A number runs as a condition, which is true of every row.
         return not (columns_in(text) or re.search(r"\b(?:TRUE|FALSE)\b", text, _FLAGS))
-    return not (_Names(names).ending(name) and re.match(_AFTER_A_FIELD, rest, _FLAGS))
+    return not (_Names(list(names)).ending(name) and re.match(_AFTER_A_FIELD, rest, _FLAGS))
 
 
 def search_for(text: str) -> str:

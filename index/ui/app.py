@@ -19,7 +19,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from index.ui import listings, questions, rows
+from index.ui import comparison, found, listings, questions, rows
 from index.ui.command import query_command
 from index.ui.exports import Exports
 from index.ui.failures import EXPECTED, StalledError, TokenError, report_of
@@ -56,9 +56,9 @@ def application(source: Reopening, location: str, token: str) -> ASGIApp:
             given = request.query_params.get("token", "")
             if not secrets.compare_digest(given.encode(), token.encode()):
                 raise TokenError("open the address that `bitstrata ui` printed")
-            found = respond(msgspec.json.decode(request.query_params.get("q", "{}"), type=kind))
-            found = await found if isinstance(found, Awaitable) else found
-            return found if isinstance(found, Response) else _json(found)
+            answer = respond(msgspec.json.decode(request.query_params.get("q", "{}"), type=kind))
+            answer = await answer if isinstance(answer, Awaitable) else answer
+            return answer if isinstance(answer, Response) else _json(answer)
 
         return Route(f"/api/{name}", endpoint)
 
@@ -69,11 +69,15 @@ def application(source: Reopening, location: str, token: str) -> ASGIApp:
         reading("store", questions.Listing, partial(listings.tables, location)),
         reading("news", questions.News, listings.news, _STALL_SECONDS),
         reading("versions", questions.Listing, listings.versions),
-        reading("indexes", questions.Matches, listings.indexes),
+        reading("fields", questions.FieldSearch, listings.fields),
+        reading("schema", questions.AtVersion, listings.schema),
         reading("view", questions.Choices, Views().open),
         reading("rows", questions.Rows, rows.page),
         reading("cells", questions.Cells, rows.cells),
         reading("row", questions.Row, rows.row),
+        reading("neighbours", questions.Neighbours, rows.neighbours),
+        reading("found", questions.Found, found.fields_with),
+        reading("compare", questions.Comparison, comparison.compare),
         reading("count", questions.Matches, summaries.count),
         reading("facet", questions.Facet, summaries.facet),
         reading("histogram", questions.Histogram, summaries.histogram),
@@ -92,8 +96,8 @@ async def _read(source: Reopening, answer: _Answerer, seconds: float | None, ask
 
     def work() -> Answer:
         with source.store() as store, collecting_notes() as notes:
-            found = answer(store, asked)
-        return found | {"notes": [*found.get("notes", ()), *notes]}
+            given = answer(store, asked)
+        return given | {"notes": [*given.get("notes", ()), *notes]}
 
     with anyio.move_on_after(seconds):
         return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)

@@ -57,11 +57,12 @@ class Exports:
                 yield batch
 
         with self._source.store() as store:
-            rows = store.table(asked).scan(
+            rows = store.open(asked).table.scan(
                 asked.where,
                 asked.columns,
                 order_by=asked.order_by,
                 descending=asked.descending,
+                as_json=asked.format != "parquet",
                 timeout=EXPORT_SECONDS,
             )
             with closing(rows):

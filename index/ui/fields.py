@@ -1,78 +1,78 @@
 """A table's columns and the paths inside them, under the names that the page uses."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import types
 
 from index import QueryError
-from index.filters import Path, path_at, quote_name, resolve_path
-from index.values import element_type, is_json, is_keyed, is_number, is_text, show_type
+from index.filters import quote_name, resolve_path
+from index.values import element_type, is_json, is_keyed, is_number, is_text
+from index.values.display import show_name
+
+Parts = tuple[str, ...]  # A column, and the steps below it.
+
+_PART = re.compile(r'"((?:[^"]|"")*)"|([^."]+)')
 
 
 class ShownField(NamedTuple):
     name: str  # As the arguments of a query take it.
     spelled: str  # As it is written in a filter.
-    path: Path
-
-    @property
-    def kind(self) -> str:
-        return "text" if self.path.view and is_text(self.path.type) else kind_of(self.path.type)
-
-    @property
-    def can_have_keys(self) -> bool:
-        return self.kind in ("text", "json") or types.is_map(self.path.type)
+    parts: Parts
+    type: pa.DataType  # Inside text that holds JSON, the schema knows no better than text.
+    kind: str  # The family of its values, as far as the schema and the table's time tell it.
 
     def described(self) -> dict[str, object]:
         return {
             "name": self.name,
             "spelled": self.spelled,
-            "type": show_type(self.path.type),
             "kind": self.kind,
-            "parts": [self.path.column, *self.path.steps],
-            "sortable": is_keyed(self.path.type),
-            "can_have_keys": self.can_have_keys,
-            "countable": is_keyed(element_type(self.path.type)),
+            "parts": self.parts,
+            "sortable": is_keyed(self.type),
+            "countable": is_keyed(element_type(self.type)),
         }
 
 
 class Fields:
-    def __init__(self, schema: pa.Schema) -> None:
-        self._columns = dict(zip(schema.names, schema.types, strict=True))
-        self._types = {"_id": pa.int64(), **self._columns}
+    def __init__(self, schema: pa.Schema, time: str | None) -> None:
+        self._types = {"_id": pa.int64(), **dict(zip(schema.names, schema.types, strict=True))}
+        self._places = [p for own in schema for p in _places_in(own.type, (own.name,))]
+        self._dotted = {parts[-1].lower() for parts in self._places if "." in parts[-1]}
+        self._time = time and parts_of(time)
 
     def __iter__(self) -> Iterator[ShownField]:
         """Yield each column, and after it the fields of the structs inside it."""
-        for column, type in self._columns.items():
-            for steps in _steps_in(type):
-                if (field := self.at(column, steps)) is not None:
-                    yield field
-
-    def spellings(self) -> list[str]:
-        return [field.spelled for field in self]
+        return filter(None, map(self.at, self._places))
 
     def named(self, name: str) -> ShownField:
+        """Return the field that a user means by a name, in any of its spellings."""
         path = resolve_path(name, self._types)
-        if (field := self.at(path.column, path.steps)) is None:
-            raise QueryError(f"{name!r} cannot be told apart from another column or field")
+        field = self.at((path.column, *path.steps))
+        if field is None:
+            raise QueryError(f"{name!r} could be any of several fields. Spell it exactly")
         return field
 
-    def at(self, column: str, steps: Sequence[str]) -> ShownField | None:
-        """Return the field at exactly this place, or None if no name can reach it."""
-        if (path := path_at(column, steps, self._types[column])) is None:
+    def at(self, parts: Sequence[str]) -> ShownField | None:
+        """Return the field at exactly this place, or None if the schema has no room for it."""
+        column, *steps = parts = tuple(parts)
+        if (type := _type_at(self._types[column], steps)) is None:
             return None
-        if not steps:
-            return ShownField(column, quote_name(column), path)
+        spelled = ".".join([quote_name(column), *map(show_name, steps)])
         # A column may itself be named "a.b". Quoting every part then reaches the field b of a.
-        quoted = ".".join('"' + part.replace('"', '""') + '"' for part in (column, *steps))
-        for spelled in (quote_name(path), quoted):
-            try:
-                if resolve_path(spelled, self._types) == path:
-                    return ShownField(spelled, spelled, path)
-            except QueryError:
-                continue
-        return None
+        runs = combinations(range(len(parts) + 1), 2) if self._dotted and steps else ()
+        if any(".".join(parts[i:j]).lower() in self._dotted for i, j in runs if j > i + 1):
+            spelled = ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+        kind = kind_of(type)
+        kind = "time" if parts == self._time and kind != "date" else kind
+        return ShownField(spelled if steps else column, spelled, parts, type, kind)
+
+
+def parts_of(path: str) -> Parts:
+    """Split a path as the library gives it, in which a part with a dot has quotes."""
+    return tuple(plain or quoted.replace('""', '"') for quoted, plain in _PART.findall(path))
 
 
 def kind_of(type: pa.DataType) -> str:
@@ -90,9 +90,31 @@ def kind_of(type: pa.DataType) -> str:
     return next((kind for kind, test in tests.items() if test(type)), "other")
 
 
-def _steps_in(type: pa.DataType, steps: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    yield steps
+def _type_at(type: pa.DataType, steps: Sequence[str]) -> pa.DataType | None:
+    """A path that crosses a list gives a list."""
+    has_several = False
+    for step in steps:
+        has_several |= kind_of(type) == "list"
+        type = _innermost(type)
+        if types.is_map(type):
+            type = type.item_type
+        elif types.is_struct(type) and (at := type.get_field_index(step)) >= 0:
+            type = type.field(at).type
+        elif is_text(type) or is_json(type) or types.is_null(type):
+            type = pa.string()
+        else:
+            return None
+    return pa.list_(_innermost(type)) if has_several else type
+
+
+def _innermost(type: pa.DataType) -> pa.DataType:
     while kind_of(type) == "list" and not types.is_union(type):
         type = type.value_type
-    for field in type if types.is_struct(type) else ():
-        yield from _steps_in(field.type, (*steps, field.name))
+    return type
+
+
+def _places_in(type: pa.DataType, parts: Parts) -> Iterator[Parts]:
+    yield parts
+    inner = _innermost(type)
+    for field in inner if types.is_struct(inner) else ():
+        yield from _places_in(field.type, (*parts, field.name))

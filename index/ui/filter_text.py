@@ -8,10 +8,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from index import QueryError, Table
+from index import QueryError
 from index.filters import literal
 from index.filters.hints import corrections, is_bare_text, search_for
 from index.filters.rewriting import in_zone, with_fixed_clock
+from index.ui.catalogue import Catalogue
 from index.ui.fields import Fields, ShownField
 from index.ui.questions import SECONDS, Answer
 
@@ -26,19 +27,19 @@ class Reading(NamedTuple):
     notes: list[str]
 
 
-def read_filter(typed: str, table: Table, fields: Fields, zone: str) -> Reading:
+def read_filter(typed: str, opened: Catalogue, zone: str) -> Reading:
     if not typed.strip():
         return Reading(None, None, None, [], [])
+    table, fields = opened.table, opened.fields
     check = partial(table.explain, timeout=SECONDS)
     try:
         check(typed)
         error = None
     except QueryError as refusal:
         error = refusal
-    names = fields.spellings()
-    if is_bare_text(typed, error, names):
-        return read_filter(search_for(typed), table, fields, zone)
-    hints = corrections(typed, error, names, check)
+    if is_bare_text(typed, error, opened.spellings()):
+        return read_filter(search_for(typed), opened, zone)
+    hints = corrections(typed, error, opened.spellings(), check)
     if error is not None:
         mistake = {"message": str(error).partition("\n")[0], "position": error.position}
         return Reading(typed, None, mistake | {"search": search_for(typed)}, hints, [])

@@ -1,35 +1,40 @@
-"""Chooses the time column, the columns, the facets and the keys with which a table first opens."""
+"""Chooses the time, the columns and the facets with which a table first opens."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from index import Table
-from index.render.values import text_of
-from index.ui.fields import Fields, ShownField
-from index.ui.keys import keys_in
+from index.render.values import plain_columns
+from index.ui.catalogue import Catalogue, Entry
+from index.ui.cells import texts_of
 from index.ui.questions import SECONDS
 
-_USUAL_TIMES = ("ts", "time", "timestamp", "@timestamp", "eventtime", "event_time", "created_at")
+# What people ask of an event, and the usual names of the field that answers, the best first.
+_ROLES = {
+    "what": "eventname action operationname activityname operation event eventtype method",
+    "who": "useridentityarn principalemail actoralternateid username user caller principal actor",
+    "where": "sourceipaddress calleripaddress sourceip clientip srcaddr remoteaddr ipaddress ip",
+    "outcome": "errorcode level severity resulttype outcome result statuscode status",
+}
 _SAMPLE_ROWS = 100  # From each end of the table.
-_MOST_SAMPLED_FIELDS = 150
+_MOST_SAMPLED = 60
 _FEW_COLUMNS = 8
 _LINE_CHARACTERS = 115
 _MESSAGE_CHARACTERS = 45
 _MOST_FACETS = 4
+_FEW_VALUES = 60
 
 
 class PageLayout(NamedTuple):
     time: str | None
     columns: list[str]
     facets: list[str]
-    keys: dict[str, list[ShownField]]  # By the name of the field in which they were seen.
 
 
 class _Sample(NamedTuple):
-    field: ShownField
-    filled: float  # The share of the rows that have a value.
+    name: str
+    column: str
+    is_text: bool
     distinct: int
     repeats: bool
     width: float
@@ -37,83 +42,95 @@ class _Sample(NamedTuple):
 
     @property
     def is_message(self) -> bool:
-        return self.has_words and self.width > 25 and self.distinct > 20
+        is_agent = "agent" in self.name.lower()
+        return self.has_words and self.width > 25 and self.distinct > 20 and not is_agent
 
     @property
     def is_dull(self) -> bool:
         """Long text takes much room, and the version of a log's format says nothing of an event."""
-        return self.width > 25 or self.field.name.lower().endswith("version")
+        return self.width > 25 or self.name.lower().endswith("version")
 
     @property
     def is_identifier(self) -> bool:
-        return (
-            self.field.kind == "text" and not (self.repeats or self.has_words) and self.width > 15
-        )
+        return self.is_text and not (self.repeats or self.has_words) and self.width > 15
+
+    @property
+    def room(self) -> float:
+        return max(self.width, len(self.name)) + 3
 
 
-def choose_layout(table: Table, fields: Sequence[ShownField]) -> PageLayout:
-    times = [field for field in fields if field.kind in ("time", "date")]
-    time = min(times, key=_time_rank).name if times else None
-    plain = [f for f in fields if f.kind in ("text", "number", "boolean") and len(f.path.steps) < 2]
-    plain = plain[:_MOST_SAMPLED_FIELDS]
-    holders = [field for field in fields if field.can_have_keys][:_MOST_SAMPLED_FIELDS]
-    ends, known = _ends(table, [*plain, *holders]), Fields(table.schema)
-    keys = {field.name: keys_in(field, ends[field.name], known) for field in holders}
-    samples = _sampled(plain, ends)
-    telling = [each for each in samples if each.distinct > 1 and each.filled > 0.5]
-    columns = [field.name for field in fields if not field.path.steps]
+def choose_layout(opened: Catalogue) -> PageLayout:
+    entries, own = opened.recent(), opened.table.time
+    times = (each.field.name for each in entries if each.field.kind in ("time", "date"))
+    time = next(times, None) if own is None else opened.fields.named(own).name
+    plain = [each for each in entries if _is_plain(each)]
+    most = max((each.rows for each in entries), default=0)
+    usual = [each for each in plain if each.rows > most / 2 and len(each.field.parts) < 4]
+    answers = list(dict.fromkeys(_answers(plain, {each.field.name for each in usual})))
+    sampled = [each for each in plain if each.field.name in answers]
+    samples = _sampled(opened, sampled + [e for e in usual[:_MOST_SAMPLED] if e not in sampled])
+    telling = [samples[name] for name in answers]
+    others = [s for s in samples.values() if s.name not in answers and s.distinct > 1]
+    others.sort(key=lambda each: (each.is_dull, not each.is_text))
+    columns = opened.table.schema.names
     if len(columns) > _FEW_COLUMNS:
-        searched = set(table.searched)  # The words that a search finds should be in sight.
-        last = [field.name for field in fields if field.path.name in searched][:2]
-        columns = (_columns(telling, bool(last)) or columns[:_FEW_COLUMNS]) + last
+        columns = _columns(telling, others) or columns[:_FEW_COLUMNS]
+    facets = telling + [each for each in others if each.repeats and each.distinct <= _FEW_VALUES]
     columns = list(dict.fromkeys(columns if time is None else [time, *columns]))
-    indexed = set(table.indexed)  # A facet of any other column has to read rows.
-    facets = [s for s in telling if s.repeats and s.distinct <= 60 and s.field.path.name in indexed]
-    facets.sort(key=lambda each: (each.is_dull, each.field.kind != "text"))
-    return PageLayout(time, columns, [each.field.name for each in facets[:_MOST_FACETS]], keys)
+    return PageLayout(time, columns, [each.name for each in facets[:_MOST_FACETS]])
 
 
-def _time_rank(field: ShownField) -> tuple[bool, bool, bool]:
-    return bool(field.path.steps), field.kind == "date", field.name.lower() not in _USUAL_TIMES
+def _is_plain(entry: Entry) -> bool:
+    is_single = entry.field.kind not in ("time", "list", "object")
+    return is_single and bool(entry.kinds) and set(entry.kinds) <= {"text", "number", "boolean"}
 
 
-def _ends(table: Table, fields: Sequence[ShownField]) -> dict[str, list[pa.Array]]:
-    """Return each field's values in the first rows and in the last."""
-    names = list(dict.fromkeys(field.name for field in fields))
-    pages = [
-        table.page(None, _SAMPLE_ROWS, descending, columns=names, timeout=SECONDS).rows
+def _answers(entries: list[Entry], usual: set[str]) -> Iterator[str]:
+    """Yield the field for each role that has one. The end of a path counts if most rows have it."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).lower()
+
+    fields = [each.field for each in entries]
+    named = {plain(f.parts[-1].split(".")[-1]): f.name for f in fields[::-1] if f.name in usual}
+    named |= {plain(field.name): field.name for field in fields}
+    for names in _ROLES.values():
+        yield from [named[name] for name in names.split() if name in named][:1]
+
+
+def _sampled(opened: Catalogue, entries: list[Entry]) -> dict[str, _Sample]:
+    """Look at each field's values in the table's first rows and in its last."""
+    names = [each.field.name for each in entries]
+    ends = [
+        opened.table.page(
+            None, _SAMPLE_ROWS, descending, columns=names, as_json=True, timeout=SECONDS
+        ).rows
         for descending in ((False, True) if names else ())
     ]
-    return {name: [rows[n].combine_chunks() for rows in pages] for n, name in enumerate(names)}
-
-
-def _sampled(fields: Sequence[ShownField], ends: dict[str, list[pa.Array]]) -> list[_Sample]:
-    samples = []
-    for field in fields:
-        texts = [text for end in ends[field.name] for text in text_of(end).to_pylist()]
-        if present := [text for text in texts if text is not None]:
-            distinct = len(set(present))
-            sample = _Sample(
-                field,
-                filled=len(present) / len(texts),
-                distinct=distinct,
-                repeats=distinct < 0.45 * len(present),  # In a small table, the two ends overlap.
-                width=sum(map(len, present)) / len(present),
-                has_words=sum(" " in text for text in present) > len(present) / 2,
-            )
-            samples.append(sample)
+    columns = list(map(plain_columns, ends))
+    samples = {}
+    for at, entry in enumerate(entries):
+        texts = [text for end in columns for text in texts_of(end[at]) if text is not None]
+        distinct, count = len(set(texts)), max(len(texts), 1)
+        samples[entry.field.name] = _Sample(
+            entry.field.name,
+            entry.field.parts[0],
+            is_text=entry.kind == "text",
+            distinct=distinct,
+            repeats=distinct < 0.45 * count,  # In a small table, the two ends overlap.
+            width=sum(map(len, texts)) / count,
+            has_words=sum(" " in text for text in texts) > count / 2,
+        )
     return samples
 
 
-def _columns(samples: list[_Sample], has_search: bool) -> list[str]:
+def _columns(telling: list[_Sample], others: list[_Sample]) -> list[str]:
     """Fill about one line of the screen. Short text is preferred, and a message goes last."""
-    message = max((s for s in samples if s.is_message), key=lambda s: s.distinct, default=None)
-    room: float = _LINE_CHARACTERS - (_MESSAGE_CHARACTERS if message or has_search else 0)
-    chosen: dict[str, _Sample] = {}  # At most one field of each struct.
-    for each in sorted(samples, key=lambda s: (s.is_dull, s.field.kind != "text", s.width)):
-        width = max(each.width, len(each.field.name)) + 3
-        column = each.field.path.column
-        if not (each is message or each.is_identifier or column in chosen or width > room):
-            chosen[column], room = each, room - width
-    ordered = [each for each in samples if chosen.get(each.field.path.column) is each]
-    return [each.field.name for each in [*ordered, *filter(None, [message])]]
+    message = max((s for s in others if s.is_message), key=lambda s: s.distinct, default=None)
+    room = _LINE_CHARACTERS - _MESSAGE_CHARACTERS * bool(message) - sum(s.room for s in telling)
+    chosen = {each.column: each for each in telling}  # At most one more field of each object.
+    for each in sorted(others, key=lambda s: (s.is_dull, not s.is_text, s.width)):
+        if not (each is message or each.is_identifier or each.column in chosen or each.room > room):
+            chosen[each.column], room = each, room - each.room
+    added = [each for each in others if chosen.get(each.column) is each]
+    return [each.name for each in [*telling, *added, *filter(None, [message])]]

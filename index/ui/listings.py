@@ -1,11 +1,15 @@
-"""Answers about the store as a whole: its tables, its versions, and what is new in it."""
+"""Answers that list things: the tables, the versions, the fields and the schema."""
 
 import shlex
 from contextlib import suppress
+from itertools import islice
 
-from index.ui.questions import Answer, Listing, Matches, News
+from index.ui.questions import Answer, AtVersion, FieldSearch, Listing, News
 from index.ui.store import Store
+from index.values import show_type
 from persist import ExpiredError, NotFoundError
+
+_MOST_FIELDS = 5000
 
 
 def tables(location: str, store: Store, asked: Listing) -> Answer:
@@ -44,10 +48,32 @@ def versions(store: Store, asked: Listing) -> Answer:
     return {"pins": pins, "commits": []}
 
 
-def indexes(store: Store, asked: Matches) -> Answer:
+def fields(store: Store, asked: FieldSearch) -> Answer:
+    """List the fields whose names have every word of a search: the commonest, if they are many."""
+    words = asked.search.casefold().split()
+    found = [
+        each
+        for each in store.open(asked).whole()
+        if all(
+            word in f"{each.field.name} {'.'.join(each.field.parts)}".casefold() for word in words
+        )
+    ]
+    ranked = sorted(found, key=lambda each: -each.rows)
+    listed = {each.field.name for each in ranked[:_MOST_FIELDS]}
+    described = [each.described() for each in found if each.field.name in listed]
+    return {"fields": described, "others": len(found) - len(described)}
+
+
+def schema(store: Store, asked: AtVersion) -> Answer:
+    opened = store.open(asked)
     return {
+        "key": opened.table.key,
+        "fields": [
+            field.described() | {"type": show_type(field.type)}
+            for field in islice(opened.fields, _MOST_FIELDS)
+        ],
         "indexes": [
             {"column": each.column, "kind": each.kind, "bytes": each.bytes, "covered": each.covered}
-            for each in store.table(asked).indexes()
-        ]
+            for each in opened.table.indexes()
+        ],
     }

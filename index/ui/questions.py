@@ -41,6 +41,7 @@ class Choices(Question, kw_only=True):
     time: str | None = None  # The column of the time range and the histogram.
     start: _Instant | None = None
     end: _Instant | None = None
+    outer: tuple[_Instant | None, _Instant | None] | None = None  # The range before a zoom.
     columns: _Names | None = None
     facets: _Names | None = None
     split: str | None = None
@@ -53,28 +54,40 @@ class AtVersion(Question, kw_only=True):
     commit: str  # It tells the version from that of the same number in a store that was made anew.
 
 
+class FieldSearch(AtVersion, kw_only=True):
+    search: str = ""
+
+
 class Matches(AtVersion, kw_only=True):
     """The answer to `Choices` names a version and a filter, which all later requests repeat."""
 
     where: str | None = None
 
 
-class Ordered(Matches, kw_only=True):
+class Shown(Matches, kw_only=True):
+    """What the table of rows shows of each."""
+
+    columns: _Names
+    terms: list[str] = []  # Those of the filter's searches, as they are written there.
+
+
+class Rows(Shown, kw_only=True):
     order_by: str | None = None
     descending: bool = True
-
-
-class Rows(Ordered, kw_only=True):
-    columns: _Names
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
 
-class Cells(Matches, kw_only=True):
+class Cells(Shown, kw_only=True):
     """Other columns of the rows that the page has."""
 
-    columns: _Names
     ids: list[_Id]
+
+
+class Neighbours(Shown, kw_only=True):
+    id: _Id
+    by: str | None = None
+    each_side: Annotated[int, Meta(ge=1, le=500)] = 10
 
 
 class Row(Matches, kw_only=True):
@@ -95,7 +108,17 @@ class Histogram(Matches, kw_only=True):
     zone: str = "UTC"
 
 
-class Command(Ordered, kw_only=True):
+class Found(Matches, kw_only=True):
+    terms: list[str]
+
+
+class Comparison(Matches, kw_only=True):
+    baseline: str | None = None
+
+
+class Command(Matches, kw_only=True):
+    order_by: str | None = None
+    descending: bool = True
     columns: _Names | None = None
 
 

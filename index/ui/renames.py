@@ -1,6 +1,5 @@
 """Finds what a table or a column is called in another version, so that a view opens there too."""
 
-import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -23,28 +22,20 @@ def table_name(store: Store, name: str, version: int, named_in: Iterable[int]) -
 
 def column_names(store: Store, table: Table, wanted: Collection[str]) -> dict[str, str]:
     """Return the table's own names for those of `wanted` that are its earlier or later ones."""
-    present = {name.lower(): name for name in table.schema.names}
-    if not (missing := [name for name in wanted if name.lower() not in present]):
+    present = table.schema.names
+    if not (missing := [name for name in wanted if name.lower() not in map(str.lower, present)]):
         return {}
     newest = store.database.store.meta.seqno
     with suppress(NotFoundError):  # The table has been dropped since.
         table = store.database.table(table_name(store, table.name, newest, [table.version]), newest)
-    links = [
-        {commit.detail[: found.start()].lower(), commit.detail[found.end() :].lower()}
-        for commit in table.history(None)
-        if commit.action == "rename_column"
-        for found in re.finditer(" to ", commit.detail)
-    ]
-    known = {name: _linked(name.lower(), links) & present.keys() for name in missing}
-    return {name: present[own.pop()] for name, own in known.items() if len(own) == 1}
+    renamed = {former.lower(): name.lower() for former, name in table.former_names.items()}
+
+    def latest(name: str) -> str:
+        return renamed.get(name.lower(), name.lower())
+
+    own = {latest(name): name for name in present}
+    return {name: own[latest(name)] for name in missing if latest(name) in own}
 
 
 def _identity(store: Store, name: str, version: int) -> int:
     return min(stream.id for stream in store.database.streams_of(name, version))
-
-
-def _linked(name: str, links: list[set[str]]) -> set[str]:
-    names = {name}
-    while more := [link for link in links if link & names and link - names]:
-        names.update(*more)
-    return names

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-from index import Database, Table
+from index import Database
 from index.render.versions import read_version
+from index.ui.catalogue import Catalogue
 from index.ui.failures import ReplacedError
 from index.ui.questions import AtVersion
 from persist import BlobMeta, CorruptionError, StorageError
@@ -19,7 +20,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._table_at = lru_cache(_KEPT_TABLES)(database.table)
+        self._opened = lru_cache(_KEPT_TABLES)(lambda *at: Catalogue(database.table(*at)))
 
     def state_at(self, as_of: str | None) -> BlobMeta:
         """Return the version that the user has asked for. The page writes version 44 as v44."""
@@ -43,9 +44,9 @@ class Store:
         if not is_there or store.at(version).meta.commit_id.hex() != commit:
             raise ReplacedError(f"version {version} was one of the store that was here before")
 
-    def table(self, asked: AtVersion) -> Table:
+    def open(self, asked: AtVersion) -> Catalogue:
         self.check(asked.version, asked.commit)
-        return self._table_at(asked.table, asked.version)
+        return self._opened(asked.table, asked.version)
 
 
 class Reopening:

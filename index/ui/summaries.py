@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from index import QueryError, Table
+from index import QueryError
 from index.ui import conditions
+from index.ui.catalogue import Catalogue
 from index.ui.cells import shortened, texts_of
-from index.ui.fields import Fields
 from index.ui.questions import SECONDS, Answer, Facet, Histogram, Matches
 from index.ui.selection import Selections
 from index.ui.store import Store
@@ -23,13 +23,13 @@ class Summaries:
         self._selections = Selections()
 
     def count(self, store: Store, asked: Matches) -> Answer:
-        table = store.table(asked)
+        table = store.open(asked).table
         matches = self._selections.of(table, asked, SECONDS).matches
         return {"matches": matches, "total": table.count(timeout=SECONDS)}
 
     def facet(self, store: Store, asked: Facet) -> Answer:
         """Return the commonest or the rarest values, and how many others there are, at least."""
-        query = _Query(store.table(asked), asked, self._selections, asked.seconds)
+        query = _Query(store.open(asked), asked, self._selections, asked.seconds)
         most = None if asked.rarest else _MOST_COUNTED
         found = query.counts(asked.column, most)
         shown = found[-asked.limit :][::-1] if asked.rarest else found[: asked.limit]
@@ -42,7 +42,7 @@ class Summaries:
 
     def histogram(self, store: Store, asked: Histogram) -> Answer:
         """Count each bin, and within it each of the commonest values of `by`."""
-        query, by = _Query(store.table(asked), asked, self._selections, SECONDS), asked.by
+        query, by = _Query(store.open(asked), asked, self._selections, SECONDS), asked.by
         totals = query.bins(asked, asked.every)
         if len(totals) > _MOST_BINS:
             raise QueryError(f"the histogram would have over {_MOST_BINS:,} bars")
@@ -62,16 +62,19 @@ class Summaries:
 class _Query:
     """The queries of one request, which share its matches and its deadline."""
 
-    def __init__(self, table: Table, asked: Matches, known: Selections, seconds: float) -> None:
-        self._table, self._deadline = table, time.monotonic() + seconds
-        self._selection = known.of(table, asked, seconds)
+    def __init__(
+        self, opened: Catalogue, asked: Matches, known: Selections, seconds: float
+    ) -> None:
+        self._table, self._fields = opened.table, opened.fields
+        self._deadline = time.monotonic() + seconds
+        self._selection = known.of(opened.table, asked, seconds)
 
     def counts(self, column: str, limit: int | None) -> pa.Table:
         where = self._selection.where
         return self._table.value_counts(column, where, limit=limit, **self._options())
 
     def described(self, column: str, counts: pa.Table) -> list[Answer]:
-        field = Fields(self._table.schema).named(column)
+        field = self._fields.named(column)
         counted = zip(counts[0], texts_of(counts[0]), counts[1].to_pylist(), strict=True)
         return [
             {"text": text, "count": count, **conditions.for_counted(field, value)}

@@ -1,40 +1,36 @@
 """Opens a view: fixes its version, fills in what the user has not chosen, and reads the filter."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from index import QueryError, Table
 from index.filters.rewriting import columns_in, with_renamed
 from index.ui import renames
+from index.ui.catalogue import Catalogue
+from index.ui.comparison import baselines
 from index.ui.conditions import narrowed
-from index.ui.fields import Fields, ShownField
+from index.ui.fields import ShownField
 from index.ui.filter_text import range_condition, read_filter
 from index.ui.layout import PageLayout, choose_layout
 from index.ui.questions import SECONDS, Answer, AtVersion, Choices
 from index.ui.store import Store
 
-_MOST_FIELDS = 5000
 _WITH_NAMES = ("table", "where", "time", "columns", "facets", "split", "order_by")
 
 
 class Views:
     def __init__(self) -> None:
-        self._layouts: dict[str, tuple[pa.Schema, PageLayout]] = {}
+        self._layouts: dict[str, tuple[object, PageLayout]] = {}
 
     def open(self, store: Store, asked: Choices) -> Answer:
         state = store.state_at(asked.as_of)
         version, newest = state.seqno, store.database.store.meta.seqno
         name = renames.table_name(store, asked.table, version, [asked.seen or newest, newest])
         at = AtVersion(table=name, version=version, commit=state.commit_id.hex())
-        table = store.table(at)
-        chosen, notes = _in_own_names(store, table, asked)
-        fields = Fields(table.schema)
-        listed = list(islice(fields, _MOST_FIELDS))
-        layout = self._layout(table, listed)
+        opened = store.open(at)
+        chosen, notes = _in_own_names(store, opened.table, asked)
+        layout = self._layout(opened, store.database.store.meta.floor)
 
         absent: list[str] = []
 
@@ -43,19 +39,20 @@ class Views:
             found = []
             for each in filter(None, names):
                 try:
-                    found.append(fields.named(each))
+                    found.append(opened.fields.named(each))
                 except QueryError:
                     absent.append(each)
             return found
 
         clock = next(iter(present(chosen.time) or present(layout.time)), None)
-        if clock is not None and clock.kind not in ("time", "date"):
+        if clock is not None and not _holds_times(opened, clock):
             raise QueryError(f"{clock.spelled} holds neither timestamps nor dates")
         present(*chosen.columns or ())
         order = next(iter(present(chosen.order_by)), clock)
         zone = "UTC" if clock is not None and clock.kind == "date" else chosen.zone
-        reading = read_filter(chosen.where, table, fields, zone)
+        reading = read_filter(chosen.where, opened, zone)
         in_range = range_condition(clock, chosen.start, chosen.end)
+        outer = chosen.outer and (range_condition(clock, *chosen.outer) or "TRUE")
         return {
             "at": {"table": at.table, "version": at.version, "commit": at.commit},
             "renamed": {
@@ -63,8 +60,6 @@ class Views:
                 for each in _WITH_NAMES
                 if getattr(chosen, each) != getattr(asked, each)
             },
-            "fields": list(islice(_described(table, listed, layout), _MOST_FIELDS)),
-            "key": table.key,
             "time": clock and clock.described(),
             "columns": layout.columns,
             "absent": absent,
@@ -72,20 +67,29 @@ class Views:
             "order_by": order and order.name,
             "written": reading.written,
             "where": narrowed(reading.where, in_range),
+            "baselines": baselines(reading.where, in_range, outer),
             "mistake": reading.mistake,
             "hints": reading.hints,
             "notes": [*notes, *(f"This version has no field {n}." for n in absent), *reading.notes],
         }
 
-    def _layout(self, table: Table, fields: list[ShownField]) -> PageLayout:
-        """Keep a table's layout while its schema lasts, so that new rows move no columns."""
-        schema, known = table.schema, self._layouts.get(table.name)
-        if known is not None and known[0] == schema:
+    def _layout(self, opened: Catalogue, floor: int) -> PageLayout:
+        """Keep a table's layout, so that new rows move no columns. `gc` may erase a name in it."""
+        table = opened.table
+        basis, known = (table.schema.names, table.time, floor), self._layouts.get(table.name)
+        if known is not None and known[0] == basis:
             return known[1]
-        layout = choose_layout(table, fields)
+        layout = choose_layout(opened)
         if table.count(timeout=SECONDS):
-            self._layouts[table.name] = schema, layout
+            self._layouts[table.name] = basis, layout
         return layout
+
+
+def _holds_times(opened: Catalogue, field: ShownField) -> bool:
+    """Of text, only the rows can tell."""
+    return field.kind in ("time", "date") or any(
+        each.field.parts == field.parts and each.kind == "time" for each in opened.whole()
+    )
 
 
 def _in_own_names(store: Store, table: Table, asked: Choices) -> tuple[Choices, list[str]]:
@@ -114,10 +118,3 @@ def _in_own_names(store: Store, table: Table, asked: Choices) -> tuple[Choices, 
         columns=asked.columns and list(map(own, asked.columns)),
         facets=asked.facets and list(map(own, asked.facets)),
     ), notes
-
-
-def _described(table: Table, fields: list[ShownField], layout: PageLayout) -> Iterator[Answer]:
-    """Yield each field of the schema, and after it the keys that were seen inside it."""
-    for field in fields:
-        for each in (field, *layout.keys.get(field.name, ())):
-            yield each.described() | {"in_schema": each is field}

@@ -2,6 +2,7 @@
 
 import { ask } from "./api.js";
 import { number } from "./dom.js";
+import { fieldsOf } from "./fields.js";
 import { plainName } from "./syntax.js";
 
 const MOST = 12;
@@ -19,8 +20,8 @@ export async function completionsFor(expected, page) {
   if (expected.wanted === "joint") return typed ? keywords(["AND", "OR"]) : [];
   if (expected.wanted === "value") return best(await valuesOf(expected.name, page), typed);
   if (expected.wanted !== "name") return [];
-  const { fields } = page.view;
-  const names = fields.map((field) => ({ text: field.spelled, detail: field.type }));
+  const fields = fieldsOf(page).fields.toSorted((a, b) => b.rows - a.rows);
+  const names = fields.map((field) => ({ text: field.spelled, detail: field.kinds.join(", ") }));
   if (!typed) return best(names, typed);
   return [...best(names, typed), ...keywords(FUNCTIONS)];
 }

@@ -2,8 +2,8 @@
 
 import { Panel } from "./api.js";
 import { drawChart } from "./chart.js";
-import { columnsOf } from "./columns.js";
 import { button, byId, el, fill, fillSelect, number } from "./dom.js";
+import { fieldNamed, fieldsOf } from "./fields.js";
 import { toggle } from "./filter.js";
 import { failureLine } from "./notices.js";
 import { change, state } from "./state.js";
@@ -12,16 +12,19 @@ import { showValue } from "./values.js";
 
 const MOST_BARS = 120;
 const FEWEST_BINS = 20;
+const MOST_SPLITS = 200;
 
 const panel = new Panel(byId("histogram"));
 
-/** A key that is not listed among the fields can split too, once it is a column or a facet. */
+/** A table may have thousands of fields, so a deep or rare one is offered once it is a facet. */
 export function listSplits(page) {
-  const { fields } = page.view;
-  const splitting = fields.filter((field) => field.sortable && field.kind !== "time");
-  const chosen = [...columnsOf(page), ...(state.facets ?? [])];
-  const keys = chosen.filter((name) => !fields.some((each) => each.name === name));
-  const splits = new Set([splitting.map((field) => field.name), keys, state.split ?? []].flat());
+  const isOffered = (field) => field.sortable && field.rows && field.parts.length < 3;
+  const offered = fieldsOf(page).fields.filter(
+    (field) => isOffered(field) && field.kind !== "time",
+  );
+  const names = offered.toSorted((a, b) => b.rows - a.rows).slice(0, MOST_SPLITS);
+  const chosen = [state.facets ?? page.view.facets, state.split ?? []];
+  const splits = new Set([...chosen, names.map((field) => field.name)].flat());
   const choices = [["", "Nothing"], ...[...splits].map((name) => [name, name])];
   fillSelect(byId("split"), choices, state.split ?? "");
 }
@@ -59,7 +62,7 @@ function show(answer, start, end, page) {
     .filter((bar) => bar !== null);
   panel.element.hidden = bars.length === 0;
   if (!bars.length) return;
-  const field = page.view.fields.find((each) => each.name === state.split) ?? {};
+  const field = fieldNamed(state.split, page);
   const series = answer.series.map((each, at) => ({
     ...each,
     colour: `series-${at}`,

@@ -7,9 +7,13 @@
 import { ask, Failure, Gathering, Panel } from "./api.js";
 import { isChoosingBars } from "./chart.js";
 import { showColumnButtons } from "./columns.js";
+import { hideComparison, loadComparison } from "./compare.js";
 import { byId, el, fill, number, refill } from "./dom.js";
 import { showExport } from "./export.js";
+import { listFields } from "./field_list.js";
+import { forgetFields, loadFields } from "./fields.js";
 import { adoptView, showFilter } from "./filter.js";
+import { hideFound, loadFound } from "./found.js";
 import { hideHistogram, listSplits, loadHistogram } from "./histogram.js";
 import { showMenus, showStore } from "./menus.js";
 import { addNotes, showNotes } from "./notes.js";
@@ -29,7 +33,10 @@ const PARTS = {
   row: [loadRecord],
   facets: [loadSidebar, listSplits],
   split: [loadHistogram],
-  columns: [loadColumns, showColumnButtons, listSplits],
+  columns: [loadColumns, showColumnButtons],
+  around: [loadRows],
+  same: [loadRows],
+  compare: [loadComparison],
 };
 
 const count = new Panel(byId("count"));
@@ -66,6 +73,7 @@ async function redraw(isTail = false) {
 /** Takes every value off the page, and says why. */
 function end(failure) {
   abandon();
+  forgetFields();
   for (const show of [adoptView, showMenus, showExport, showSchemaButton, showNotes]) show(null);
   showInstead([failure.kind, failure.message, state.as_of], () => failureNotice(failure));
   fill(byId("took"));
@@ -101,6 +109,7 @@ async function openPage(signal, isTail) {
     zone,
     time,
     ...range,
+    outer: state.outer?.map((bound) => bound || null),
     columns,
     facets,
     split,
@@ -132,13 +141,22 @@ async function drawPage(page) {
   const shows = [adoptView, showRange, showMenus, showExport, showSchemaButton, showNotes];
   for (const show of shows) show(page);
   current = page;
+  loadFields(page).then(() => current && [listFields, listSplits].map((list) => list(current)));
   if (page.view.mistake) {
     showInstead([state.where, page.view.hints], () => mistakeNotice(page.view));
     await loadSidebar(page);
     return;
   }
   fill(byId("notice")).hidden = true;
-  const loads = [loadRows, loadHistogram, loadCount, loadSidebar, loadRecord];
+  const loads = [
+    loadRows,
+    loadHistogram,
+    loadCount,
+    loadSidebar,
+    loadRecord,
+    loadFound,
+    loadComparison,
+  ];
   await Promise.all(loads.map((load) => load(page)));
 }
 
@@ -158,7 +176,15 @@ function showInstead(basis, makeNotice) {
   byId("notice").hidden = false;
   fill(count.element);
   count.cancel();
-  for (const clear of [clearRows, clearSidebar, hideHistogram, hideRecord]) clear();
+  for (const clear of [
+    clearRows,
+    clearSidebar,
+    hideHistogram,
+    hideRecord,
+    hideFound,
+    hideComparison,
+  ])
+    clear();
 }
 
 const isLive = () => state.live !== null && state.as_of === null;

@@ -1,6 +1,7 @@
 // The time range: its presets, its exact bounds, the zone and the time column.
 
 import { anchor, button, byId, el, fill, fillSelect, onSubmit } from "./dom.js";
+import { fieldsOf } from "./fields.js";
 import { change, state } from "./state.js";
 import { instantOf, LOCAL_ZONE, lengthOf, readTime, showTime } from "./times.js";
 
@@ -51,7 +52,8 @@ export function showRange(latest) {
 
 /** Zooms to some bars. One at the edge has only the rows that are within the range. */
 export function zoomTo(start, end) {
-  change({ last: null, ...withinRange(start, end) });
+  const outer = [page.range.start, page.range.end].map((bound) => bound ?? "");
+  change({ last: null, ...withinRange(start, end), outer });
 }
 
 export function withinRange(start, end) {
@@ -108,8 +110,11 @@ anchor(menu, () => {
   }
   const zones = Object.entries({ "": "UTC", local: `Local (${LOCAL_ZONE})` });
   fillSelect(byId("zone"), zones, state.zone ?? "");
-  const clocks = page.view.fields.filter((field) => ["time", "date"].includes(field.kind));
-  const names = clocks.map((field) => [field.name, field.name]);
+  const clocks = fieldsOf(page).fields.filter((field) => ["time", "date"].includes(field.kind));
+  const names = [...new Set([page.view.time, ...clocks].map((field) => field.name))].map((name) => [
+    name,
+    name,
+  ]);
   fillSelect(byId("time-column"), names, page.view.time?.name);
   refuse(null);
 });

@@ -78,6 +78,11 @@ function close() {
 }
 
 copier.addEventListener("click", () => copy(json, copier));
+byId("record-around").addEventListener("click", () => {
+  // In a narrow window the row lies over the table, which is now what the user wants to see.
+  const covers = getComputedStyle(drawer).position === "absolute";
+  change({ around: state.row, row: covers ? null : state.row });
+});
 byId("record-close").addEventListener("click", close);
 document.addEventListener("keydown", (event) => {
   const isTaken = event.defaultPrevented || document.querySelector(":popover-open, :modal");

@@ -3,6 +3,8 @@
 import { Panel } from "./api.js";
 import { columnsOf, toggleColumn } from "./columns.js";
 import { button, byId, el, fill, iconButton, plural } from "./dom.js";
+import { foundCell, withMarkInSight } from "./found.js";
+import { showNeighbours } from "./neighbours.js";
 import { action, failureNotice, notice } from "./notices.js";
 import { ALL_TIME } from "./range.js";
 import { change, state } from "./state.js";
@@ -23,12 +25,18 @@ let drawn = null; // The last answer, once the rows are those of the page.
 
 export const isScrolled = () => area.scrollTop > 0;
 
+const shownOf = (page) => ({
+  columns: columnsOf(page),
+  terms: page.terms.map((term) => term.written),
+});
+
 /** Asks for the next rows, or for the first if the cursor is null. */
 function ask(from, page, cursor, draw) {
-  const { order_by } = page.view;
-  const question = { columns: columnsOf(page), order_by, descending: !state.ascending, cursor };
+  const around = showNeighbours(page, () => loadRows(page));
+  const ordered = { order_by: page.view.order_by, descending: !state.ascending, cursor };
+  const question = { ...shownOf(page), ...(around ?? ordered) };
   nearEnd.disconnect();
-  return from.load(page, "rows", question, draw, failIn(from));
+  return from.load(page, around ? "neighbours" : "rows", question, draw, failIn(from));
 }
 
 const failIn = (from) => (failure) => fill(from.element, failureNotice(failure));
@@ -43,6 +51,7 @@ export function loadRows(page) {
       row.classList.toggle("fresh", !seen.has(row.dataset.id));
     }
     if (!page.isTail) area.scrollTop = 0;
+    body.querySelector(".centre")?.scrollIntoView({ block: "center" });
   });
 }
 
@@ -52,13 +61,7 @@ export function loadColumns(page) {
   footer.cancel();
   nearEnd.disconnect();
   const draw = (answer) => drawTable({ ...answer, cursor: drawn.cursor }, page);
-  return panel.load(
-    page,
-    "cells",
-    { columns: columnsOf(page), ids: idsShown() },
-    draw,
-    failIn(panel),
-  );
+  return panel.load(page, "cells", { ...shownOf(page), ids: idsShown() }, draw, failIn(panel));
 }
 
 const idsShown = () => [...body.rows].map((row) => row.dataset.id);
@@ -67,12 +70,14 @@ function drawTable(answer, page) {
   body = el("tbody", { onkeydown: onKey });
   append(answer, page);
   const head = answer.fields.map((field) => heading(field, page));
+  if (answer.found) head.splice(1, 0, el("th", { scope: "col", class: "holders" }, "Found in"));
   const table = el("table", {}, el("thead", {}, el("tr", {}, head)), body);
   fill(area, answer.ids.length || answer.cursor ? [table, footer.element] : noMatches(page));
 }
 
 export function clearRows() {
   panel.cancel();
+  byId("around").hidden = true;
   fill(area);
 }
 
@@ -100,7 +105,7 @@ function heading(field, page) {
   const direction = isSorted && (state.ascending ? "ascending" : "descending");
   return el(
     "th",
-    { scope: "col", class: field.kind, title: field.type, "aria-sort": direction },
+    { scope: "col", class: field.kind, "aria-sort": direction },
     sort,
     columnsOf(page).length > 1 && iconButton("×", `Hide the column ${field.name}`, hide),
   );
@@ -111,12 +116,14 @@ function append(answer, page) {
   drawn = answer;
   for (const [at, id] of ids.entries()) {
     const cells = fields.map((field, column) => cell(columns[column][at], field, page));
+    if (answer.found) cells.splice(1, 0, foundCell(answer.found[at], cells, page));
     // Dragging over text selects it, and does not open the row.
     const onclick = () => getSelection().isCollapsed && open(id);
     const place = { "data-id": id, "data-focus": id, tabindex: body.rows.length ? -1 : 0 };
-    body.append(el("tr", { ...place, onclick }, cells));
+    body.append(el("tr", { ...place, class: id === state.around && "centre", onclick }, cells));
   }
   markOpenRow();
+  if (state.around !== null) return fill(footer.element);
   if (!cursor) return fill(footer.element, `${plural(body.rows.length, "row")} in all`);
   const onclick = () => ask(footer, page, cursor, (next) => append(next, page));
   const more = button({ onclick, "data-focus": "more" }, "Load more");
@@ -126,27 +133,21 @@ function append(answer, page) {
 
 function cell(text, field, page) {
   const pieces = [showValue(text, field, page)].flat();
-  if (!(text?.length > SHORT_CHARACTERS)) return el("td", { class: field.kind }, pieces);
-  return el("td", { class: `${field.kind} long` }, withEndInSight(pieces, text));
+  const isLong = text?.length > SHORT_CHARACTERS;
+  const attributes = { class: `${field.kind}${isLong ? " long" : ""}`, "data-name": field.name };
+  return el("td", attributes, isLong ? (withMarkInSight(pieces) ?? withEnd(pieces, text)) : pieces);
 }
 
-/**
- * In a cell that is too narrow, the start of the text gives way: to the first searched word, or in
- * a long name such as a path, to the end that tells it from the others.
- */
-function withEndInSight(pieces, text) {
-  const halves = (kind, ...both) =>
-    el(
-      "div",
-      { class: kind },
-      both.map((half) => el("span", {}, half)),
-    );
-  const at = pieces.findIndex((piece) => piece.tagName === "MARK");
-  if (at >= 0) return halves("found", pieces.slice(0, at), pieces.slice(at));
+/** A long name, such as a path, keeps in sight the end that tells it from the others. */
+function withEnd(pieces, text) {
   if (pieces.length > 1 || /[\s{[]/.test(text)) return pieces;
   const letters = [...text];
-  const [start, end] = [letters.slice(0, -LAST_CHARACTERS), letters.slice(-LAST_CHARACTERS)];
-  return halves("found name", start.join(""), end.join(""));
+  const halves = [letters.slice(0, -LAST_CHARACTERS), letters.slice(-LAST_CHARACTERS)];
+  return el(
+    "div",
+    { class: "found name" },
+    halves.map((half) => el("span", {}, half.join(""))),
+  );
 }
 
 function open(id) {

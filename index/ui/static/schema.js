@@ -20,15 +20,15 @@ function size(bytes) {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
-function listSchema({ indexes }) {
+function listSchema({ key, fields, indexes }) {
   const badge = ({ kind, bytes, covered }) => {
     const share = covered < 1 && `, covers ${Math.floor(100 * covered)}%`;
     return el("span", { class: "badge" }, `${kind} `, el("small", {}, size(bytes), share));
   };
   const line = (name, type, own) =>
     el("tr", {}, el("td", {}, name), el("td", {}, type), el("td", {}, own.map(badge)));
-  const { key } = page.view;
-  const fields = page.view.fields.filter((field) => field.in_schema);
+  const columns = fields.filter((field) => field.parts.length === 1);
+  fill(byId("schema-title"), `${state.table}: ${plural(columns.length, "column")}`);
   const byPath = Map.groupBy(indexes, (index) => index.column);
   const lines = fields.map((field) => {
     const type = field.name === key ? `${field.type}, the key` : field.type;
@@ -47,11 +47,10 @@ function listSchema({ indexes }) {
 }
 
 byId("schema-button").addEventListener("click", () => {
-  const columns = page.view.fields.filter((field) => field.parts.length === 1);
-  fill(byId("schema-title"), `${state.table}: ${plural(columns.length, "column")}`);
+  fill(byId("schema-title"), state.table);
   fill(schema.element, el("p", { class: "absent" }, "Loading…"));
   byId("schema").showModal();
   const fail = (failure) => fill(schema.element, failureLine(failure));
-  schema.load(null, "indexes", page.matches, listSchema, fail);
+  schema.load(null, "schema", page.view.at, listSchema, fail);
 });
 byId("schema-close").addEventListener("click", () => byId("schema").close());

@@ -1,9 +1,16 @@
 // What the user has chosen. All of it is in the address, after the #. Null means the default.
 
-const TEXTS = "table as_of where time last start end zone split order_by ascending row live".split(
-  " ",
-);
-const LISTS = ["columns", "facets"];
+const TEXTS =
+  "table as_of where time last start end zone split order_by ascending row live compare around same".split(
+    " ",
+  );
+const LISTS = ["columns", "facets", "outer"];
+// These last only until one of the others changes: the range before a zoom, and the row whose
+// neighbours are shown in place of the matches.
+const ENDED_BY = {
+  outer: ["time", "last", "start", "end"],
+  around: ["as_of", "where", "last", "start", "end", "order_by", "ascending"],
+};
 
 export const state = read();
 let listener = () => {};
@@ -41,7 +48,9 @@ function adopt() {
 
 /** Makes a change that Back undoes. With nothing to change, the query is run again. */
 export function change(changes) {
-  const address = written({ ...state, ...changes });
+  const ended = Object.entries(ENDED_BY).filter(([, by]) => by.some((name) => name in changes));
+  const blanks = Object.fromEntries(ended.map(([name]) => [name, null]));
+  const address = written({ ...state, ...blanks, ...changes });
   if (address !== written(state)) history.pushState(null, "", address);
   listener(adopt());
 }

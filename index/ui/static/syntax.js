@@ -11,8 +11,6 @@ const TOKEN = new RegExp(
   ].join("|"),
   "gu",
 );
-const WHOLE_PART = String.raw`(?:[\p{L}_][\p{L}\p{N}_]*|"(?:[^"]|"")*")`;
-const PATH = new RegExp(String.raw`^${WHOLE_PART}(?:\.${WHOLE_PART})+$`, "u");
 const KEYWORD = /^(AND|OR|NOT|IN|IS|BETWEEN|I?LIKE|NULL|TRUE|FALSE|DISTINCT|FROM|INTERVAL)$/i;
 
 export function tokenize(text) {
@@ -30,9 +28,6 @@ export function tokenize(text) {
 
 /** A name without its quotes and in lower case, to compare spellings of it. */
 export const plainName = (name) => name.replaceAll('"', "").toLowerCase();
-
-/** Whether the text is a whole name with dots, such as `labels."k.8"`. */
-export const isPath = (text) => PATH.test(text);
 
 /** The conditions that AND joins. A filter with an outer OR, or a comment, is one in brackets. */
 function conditionsOf(text) {

@@ -79,7 +79,16 @@ def test_nothing_is_offered_that_is_the_same_or_does_not_run(typed):
 @pytest.mark.parametrize(
     "typed",
     [
-        *("404", "-1", "203.0.113.7", "error", "[preauth]", '"Failed password"', "can't connect"),
+        *(
+            "404",
+            "-1",
+            "203.0.113.7",
+            "error",
+            "error.log",
+            "[preauth]",
+            '"Failed password"',
+            "can't connect",
+        ),
         *("POSSIBLE BREAK-IN ATTEMPT", "error: connection refused", "user is not allowed"),
         *("pam_unix(sshd:auth): failure; uid=0", "https://example.com/?a=1", "12:30:00", "(x"),
     ],

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import index
 from index.ui.server import Server
-from tests.index.ui.tables import MARKUP, awkward, logs
+from tests.index.ui.tables import MARKUP, UNTIDY, awkward, logs
 from tools import browser
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
@@ -86,6 +86,8 @@ def store(tmp_path_factory):
         times = [START + timedelta(minutes=10 * n) for n in range(288)]
         database.create_table("logs", logs(times), search=["message"])
         database.create_table("awkward", awkward())
+        folder.with_name("untidy.jsonl").write_text(UNTIDY)
+        database.create_table("untidy", folder.with_name("untidy.jsonl"))
         database.create_table("plain", [{"n": n} for n in range(3)])
         rows = [{"ts": START, MARKUP: MARKUP, "inner": {MARKUP: [MARKUP]}}] * 3
         database.create_table(MARKUP, rows)

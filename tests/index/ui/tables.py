@@ -8,6 +8,12 @@ import pyarrow as pa
 
 MARKUP = """<img src=x onerror="alert(1)"><b id='planted'>&amp;"""
 TEXTS = ["it's", "", None, 'a"b -- c', "two\r\nlines", "\0", "null", "$(x) `y` \\ !", "\u202e😀"]
+UNTIDY = """\
+{"ms": 9, "o": {"k": true, "l": [{"id": "a"}, {"id": ["b", 1.50]}], "s": "{\\"in\\": 2}"}, "v": [1]}
+{"ms": "9", "o": {"K": "true", "l": [], "s": "[1, 2]", "at": "2025-03-01 10:00:00"}, "v": "x"}
+{"ms": "timeout", "o": {"k": null, "l": {"id": 12345678901234567890}, "e": {}}, "v": {"w": 1e5}}
+{"ms": 1.5, "o": "gone", "v": null}
+"""
 
 
 def logs(times):

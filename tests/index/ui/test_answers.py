@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import index
-from index.ui import selection
+from index.ui import catalogue, listings, selection
 from tests.index.ui.conftest import START
 from tests.index.ui.tables import TEXTS, logs
 
@@ -38,31 +38,30 @@ def selected(table, value):
     return included
 
 
-def test_each_value_of_a_row_has_conditions_that_select_it(site, database):
-    table, matches, without = database.table("awkward"), site.matches("awkward"), set()
+@pytest.mark.parametrize(("name", "unnamed"), [("awkward", {"7", "8"}), ("untidy", {"1", "2"})])
+def test_each_value_of_a_row_has_conditions_that_select_it(site, database, name, unnamed):
+    table, matches, without = database.table(name), site.matches(name), set()
     for id in table.ids():
         for node in walk(site.ask("row", **matches, id=str(id))["nodes"]):
             if "include" in node:
                 assert id in selected(table, node), node
-            elif node["kind"] != "json" and node["text"] not in (None, "[]"):
+            elif node["kind"] != "json" and node["text"] not in (None, "[]", "{}"):
                 without.add(node["text"])
-    # No filter reads plain text as an array, or looks into one that is inside a stored list.
-    assert without == {"7", "8", "2", "x"}
+    assert without == unnamed  # No path reaches the elements of an array that is inside a string.
 
 
-def test_a_click_on_a_facet_selects_as_many_rows_as_it_counted(site, database):
-    table, matches, without = database.table("awkward"), site.matches("awkward"), set()
-    fields = site.ask("view", table="awkward")["fields"]
-    names = [field["name"] for field in fields if field["countable"]]
-    assert {"a.b", '"a"."b"', 'a."c d".e', "tags"} <= set(names)
-    for name in [*names, "json.a", "holds.a", 'labels."k.8"']:
-        for value in site.ask("facet", **matches, column=name, limit=20)["values"]:
-            if "include" in value:
-                assert len(selected(table, value)) == value["count"], value
-            else:
-                without.add(value["text"])
-    # These may have been arrays, objects or strings.
-    assert without == {"[1]", "[null,null]", '{"d":[1,"x",null,{"e":2}]}', '[1,"x",null,{"e":2}]'}
+@pytest.mark.parametrize(
+    ("name", "some"),
+    [("awkward", {"a.b", '"a"."b"', 'a."c d".e', "tags", "json.a"}), ("untidy", {"o.l.id"})],
+)
+def test_a_click_on_a_facet_selects_as_many_rows_as_it_counted(site, database, name, some):
+    table, at = database.table(name), site.ask("view", table=name)["at"]
+    fields = [each for each in site.ask("fields", **at)["fields"] if each["rows"]]
+    assert some <= {each["name"] for each in fields}
+    for field in filter(lambda each: each["countable"], fields):
+        for value in site.ask("facet", **at, column=field["name"], limit=20)["values"]:
+            if not (value["text"] or "").startswith("{"):
+                assert len(selected(table, value)) == value["count"], (field, value)
 
 
 def test_large_integers_and_nanoseconds_are_sent_exactly(site):
@@ -120,16 +119,7 @@ def test_a_wide_table_opens_with_its_telling_columns(serve, tmp_path):
         database.create_table("t", rows)
     view = serve(tmp_path).ask("view", table="t")
     assert view["columns"] == ["ts", "level", "who.name", "message"]
-    assert (view["order_by"], view["facets"]) == ("ts", ["level"])
-
-
-def test_room_is_kept_for_a_searched_column_that_few_rows_fill(serve, tmp_path):
-    names = [f"column_{letter}" for letter in "abcdefghijkl"]
-    rows = [dict.fromkeys(names, "xy"[n % 2]) | {"error": None if n else "no"} for n in range(20)]
-    with index.open(tmp_path) as database:
-        database.create_table("t", rows, search=["error"])
-    view = serve(tmp_path).ask("view", table="t")
-    assert view["columns"] == [*names[:6], "error"]
+    assert (view["order_by"], view["facets"]) == ("ts", ["level", "who.name"])
 
 
 def test_the_version_of_a_format_is_the_last_choice_of_facet(serve, tmp_path):
@@ -139,31 +129,30 @@ def test_the_version_of_a_format_is_the_last_choice_of_facet(serve, tmp_path):
     assert serve(tmp_path).ask("view", table="t")["facets"] == list("abcd")
 
 
-def test_the_keys_of_maps_and_json_text_are_listed_after_their_field(site):
-    fields = site.ask("view", table="awkward")["fields"]
-    parts = [field["parts"] for field in fields]
-    keys = [field["parts"] for field in fields if not field["in_schema"]]
-    assert keys[0] == parts[parts.index(["labels"]) + 1] == ["labels", "k.8"]
-    inside = [[""], ["a"], ["b c"], ["b c", "d"], ["big"]]
-    assert keys[1:] == [[column, *steps] for column in ("json", "holds") for steps in inside]
-
-
 def test_a_table_opens_whatever_its_maps_hold(serve, tmp_path):
     far = pa.array([[("k", 2**62)], None], pa.map_(pa.string(), pa.timestamp("us")))
     numbered = pa.array([[(1, "x")], []], pa.map_(pa.int64(), pa.string()))
     with index.open(tmp_path) as database:
         database.create_table("t", pa.table({"far": far, "numbered": numbered}))
-    fields = serve(tmp_path).ask("view", table="t")["fields"]
-    assert [field["name"] for field in fields] == ["far", "far.k", "numbered"]
+    site = serve(tmp_path)
+    fields = site.ask("fields", **site.ask("view", table="t")["at"])["fields"]
+    assert [field["name"] for field in fields] == ["far", "far.k", "numbered", 'numbered."1"']
 
 
-def test_only_the_commonest_keys_are_listed(serve, tmp_path):
+def test_a_long_list_has_the_commonest_fields_and_a_search_finds_any(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(listings, "_MOST_FIELDS", 3)
+    monkeypatch.setattr(catalogue, "_RECENT_ROWS", 10)
     texts = [json.dumps({f"own{n}": {"x": 1}, "usual": n}) for n in range(150)]
     with index.open(tmp_path) as database:
         database.create_table("t", pa.table({"j": [*texts, "{broken", '{"a":' * 5000]}))
-    names = [field["name"] for field in serve(tmp_path).ask("view", table="t")["fields"]]
-    assert (len(names), names[-1]) == (101, "j.usual")
-    assert all(name.removesuffix(".x") in names for name in names)
+    site = serve(tmp_path)
+    view = site.ask("view", table="t", where="usual = 1")
+    assert view["hints"] == ["j.usual = 1"]
+    listed = site.ask("fields", **view["at"])
+    assert [each["name"] for each in listed["fields"]] == ["j", "j.own0.x", "j.usual"]
+    assert listed["others"] == 299
+    found = site.ask("fields", **view["at"], search="N17")
+    assert [each["name"] for each in found["fields"]] == ["j.own17", "j.own17.x"]
 
 
 def test_the_requests_of_one_view_read_one_version(location, serve):

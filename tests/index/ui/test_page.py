@@ -58,7 +58,9 @@ def test_the_filter_box_completes_and_marks_mistakes(page, site):
     expect(cells(page, 1)).to_have_count(0)
     run_filter(page, "search(message, 'timeout conn*')")
     expect_count(page, 24)
-    expect(cells(page, 5).first.locator("mark")).to_have_text(["Connection", "timeout"])
+    expect(page.locator("#rows tbody tr").first.locator("mark:visible")).to_have_text(
+        ["Connection", "timeout"]
+    )
     run_filter(page, "n < 0")
     click(page, "Clear the filter")
     expect_count(page, 288)
@@ -111,7 +113,7 @@ def test_rows_load_by_cursor_and_open_by_keyboard(page, site):
     expect(page.locator("#record")).to_be_hidden()
     expect(page.locator("#rows tbody tr").first).to_be_focused()
     click(page, "Export")
-    expect(page.locator("#command")).to_contain_text("list_contains(actor.roles, 'team0')")
+    expect(page.locator("#command")).to_contain_text("actor.roles = 'team0'")
     with page.expect_download() as download:
         page.get_by_role("link", name="JSON Lines").click()
     lines = download.value.path().read_text().splitlines()
@@ -151,7 +153,7 @@ def test_markup_in_values_and_names_is_only_text(page, site):
 def test_a_slow_answer_never_replaces_a_newer_one(page, site, monkeypatch):
     visit(page, site, table="logs")
     asked, release, answered = threading.Event(), threading.Event(), threading.Event()
-    table_of = Store.table
+    table_of = Store.open
 
     def slowly(store, question):
         if hasattr(question, "cursor") and question.where == "n < 7":
@@ -160,7 +162,7 @@ def test_a_slow_answer_never_replaces_a_newer_one(page, site, monkeypatch):
             answered.set()
         return table_of(store, question)
 
-    monkeypatch.setattr(Store, "table", slowly)
+    monkeypatch.setattr(Store, "open", slowly)
     run_filter(page, "n < 7")
     assert asked.wait(60)
     expect(page.locator("#rows")).to_have_css("opacity", "0.45")
@@ -222,22 +224,21 @@ def test_an_old_bookmark_opens_in_a_narrow_dark_window_on_a_table_without_time(p
 
 def test_keys_inside_json_text_are_completed_counted_and_split_by(page, serve, tmp_path):
     texts = ['{"bucket": "web"}'] * 250
-    texts[125] = '{"bucket": "pay", "rareKey": 7}'  # Outside the rows that are sampled.
+    texts[125] = '{"bucket": "pay", "rareKey": 7}'
     with index.open(tmp_path) as database:
         database.create_table("t", pa.table({"ts": [START] * 250, "request": texts}))
     visit(page, serve(tmp_path), facets="[]")
     click(page, "Facet of request.bucket")
     expect(page.locator(".value > span")).to_have_text(["web", "pay"])
-    page.get_by_label("Find a field").fill("request.")
-    expect(page.locator("#fields .name span")).to_have_text(["request.bucket"])
-    page.get_by_label("Find a field").fill("request.rareKey")
     click(page, "Facet of request.rareKey")
     page.get_by_label("Split by").select_option("request.rareKey")
     expect(page.locator("#legend .key")).to_have_text(["null249", "71"])
     page.locator("#filter").press_sequentially("request.b")
     expect(page.locator("#completions span")).to_have_text(["request.bucket"])
     click(page, "Schema")
-    expect(page.locator("#schema td:first-child")).to_have_text(["ts", "request"])
+    expect(page.locator("#schema td:first-child")).to_contain_text(
+        ["ts", "request", "request.rareKey"]
+    )
 
 
 def test_long_and_odd_text_hides_nothing_else(page, serve, tmp_path):
@@ -247,13 +248,13 @@ def test_long_and_odd_text_hides_nothing_else(page, serve, tmp_path):
         database.create_table("t", [row])
     where = "search(message, 'denied')"
     visit(page, serve(tmp_path), where=where, columns='["message"]', row="0")
-    expect(page.locator("#rows mark")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#rows mark:visible")).to_be_in_viewport(ratio=0.99)
     expect(page.locator("#record .inside .label").first).to_have_text("\\u202etxt")
     expect(page.locator("#record .inside .label").nth(1)).to_have_text('""')
     assert page.locator("#record .line").first.bounding_box()["height"] < 360
     page.locator("#record [aria-label^='Include huge']").press("Enter")
     expect(page.locator("#filter-mirror")).to_contain_text("xxx")
-    expect(page.locator("#rows mark")).to_be_in_viewport()
+    expect(page.locator("#rows mark:visible")).to_be_in_viewport()
 
 
 def test_the_keyboard_skips_the_fields(page, site):

@@ -49,7 +49,8 @@ def test_storage_that_hangs_is_reported_before_any_read_gives_up(
 
 
 def test_an_export_while_the_storage_is_down_says_why(page, serve, proxy, bucket):
-    visit(page, serve(bucket, timeout=0.5), table="t")
+    visit(page, serve(bucket, timeout=1), table="t")
+    expect_count(page, 12)
     proxy.inject(Fault(**DOWN))
     assert export(page, "Parquet").failure()
     expect(page.locator("#exports")).to_contain_text("The storage is not answering")
@@ -73,7 +74,8 @@ def test_storage_that_fails_in_mid_download_leaves_no_file(page, serve, proxy, b
         proxy.inject(Fault(**DOWN))
 
     monkeypatch.setattr(files, "write_json_lines", write_then_fail)
-    visit(page, serve(bucket, timeout=0.5), table="big")
+    visit(page, serve(bucket, timeout=1), table="big")
+    expect_count(page, len(rows))
     assert export(page, "JSON Lines").failure()
     assert 0 < sum(written) < len(rows)
     expect(page.locator("#exports")).to_contain_text("failed.The storage is not answering")
@@ -96,6 +98,7 @@ def test_credentials_that_expire_are_named_and_then_renewed(
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
     visit(page, serve(bucket, timeout=2), table="t")
+    expect_count(page, 12)
     proxy.rules.append(expired)
     run_filter(page, "n < 5")
     expect(page.locator("#notice")).to_contain_text("ExpiredToken")

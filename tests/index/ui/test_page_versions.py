@@ -79,11 +79,13 @@ def test_an_export_of_an_expired_version_says_so_and_offers_the_latest(page, dat
 
 
 def test_a_view_opens_before_and_after_its_table_and_columns_were_renamed(page, database, site):
+    database.store.pin("before")
     database.table("t").rename_column("level", "severity")
     database.table("t").rename_column("severity", "how to rank")
     database.table("t").rename_column("actor", "who")
     database.table("t").add_column("later", "string")
     database.rename_table("t", "events")
+    database.store.gc(timedelta(0))  # No history is left to tell of the renames.
     where = "\"how to rank\" = 'info' AND who.name = 'user0'"
     lists = {"columns": '["n", "who.name", "later"]', "facets": '["how to rank"]'}
     visit(page, site, table="events", where=where, order_by="how to rank", **lists)

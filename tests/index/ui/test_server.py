@@ -31,15 +31,19 @@ QUESTIONS = {
     "cells": {"columns": ["n"], "ids": ["1"]},
     "facet": {"column": "level"},
     "histogram": {"column": "ts", "by": "level"},
-    "indexes": {},
+    "neighbours": {"columns": ["n"], "id": "1"},
+    "found": {"terms": ["timeout"]},
+    "compare": {"where": "n < 3"},
+    "fields": {},
+    "schema": {},
     "export": {"format": "csv"},
 }
 
 
 def every_path(site):
-    matches = site.matches("logs")
-    paths = [site.path(name, **matches, **more) for name, more in QUESTIONS.items()]
-    paths += [site.path("news"), site.path("outcome", ticket="t"), site.path("command", **matches)]
+    at = site.ask("view", table="logs")["at"]
+    paths = [site.path(name, **at | more) for name, more in QUESTIONS.items()]
+    paths += [site.path("news"), site.path("outcome", ticket="t"), site.path("command", **at)]
     return [*paths, *(site.path(name, table="logs") for name in ("store", "view", "versions"))]
 
 
@@ -100,8 +104,8 @@ def test_no_request_serves_a_version_that_has_expired(location, serve):
     with index.open(location) as database:
         table = database.create_table("logs", logs([START] * 6))
         site = serve(location)
-        matches = site.matches("logs")
-        paths = [site.path(name, **matches, **more) for name, more in QUESTIONS.items()]
+        at = site.ask("view", table="logs")["at"]
+        paths = [site.path(name, **at | more) for name, more in QUESTIONS.items()]
         assert {site.get(path).status for path in paths} == {200}  # Now all is in the cache.
         table.delete("n = 1")
         database.compact()
