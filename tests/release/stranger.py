@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 def read_frame(path):
     data = path.read_bytes()
-    assert data[:12] in (b"bitstrata\0\1\0", b"bitstrata\0\2\0")
+    assert data[:12] in [b"bitstrata\0%c\0" % version for version in (1, 2, 3)]
     assert zlib.crc32(data[:-4]) == int.from_bytes(data[-4:], "little")
     return unpack(data[12:-4])
 

@@ -207,7 +207,7 @@ class Ledger:
                         for r in self._written(command.part)
                     )
                     streams[name] = replace(streams[name], rows=(*streams[name].rows, *rows))
-            case c.Unlink():
+            case c.Unlink() if name == PRUNED:
                 start, stop = command.start.decode(), (command.stop or b"~").decode()
                 kept = (row for row in streams[name].rows if not start <= row.key < stop)
                 streams[name] = replace(streams[name], rows=tuple(kept))

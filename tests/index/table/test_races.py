@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from index import InputError, QueryError
+from index.upkeep.backfill import is_outdated
 from index.write.commit import commit
 from index.write.row_change import RowChange
 from index.write.schema import Draft
@@ -61,7 +62,13 @@ class Rivals:
             self.other.compact()
         self.other.store.gc(NOW)
         assert traces(self.blob.inner, [text.encode() for text in erased]) == set()
-        assert all(each.covered == 1 for each in self.theirs.indexes())
+        assert is_up_to_date(self.theirs)
+
+
+def is_up_to_date(table):
+    """Say whether every slab has the indexes and types that the table now asks for."""
+    version = table._live.current()
+    return not any(is_outdated(version, slab) for slab in version.catalog.slabs)
 
 
 def at_each_step(action, **options):
@@ -170,7 +177,7 @@ def test_a_purge_in_the_middle_of_an_index_build_leaves_every_zone(db):
         return [{"o": {"a": a}} for a in range(start, stop)]
 
     t = db.create_table("t", nested(0, 5), [])
-    interrupted = patch("index.upkeep.backfill.fill", side_effect=KeyboardInterrupt)
+    interrupted = patch("index.upkeep.backfill.prepare_due", side_effect=KeyboardInterrupt)
     with interrupted, pytest.raises(KeyboardInterrupt):
         t.create_index("o.a")
     t.append(nested(5, 10))
@@ -179,18 +186,66 @@ def test_a_purge_in_the_middle_of_an_index_build_leaves_every_zone(db):
     assert (t.count("o.a > 5"), db.verify()) == (3, [])
 
 
-def test_lanes_that_are_built_around_a_slow_load_leave_its_own_alone():
-    both = Rivals(slab_bytes=2**20)
-    skip_to(both.theirs, 2 * CHUNK)
-    version = both.theirs._live.current()
-    batches = pa.Table.from_pylist(logs(20, 40)).to_batches()
-    slow = stage_rows(version, Draft("t", version.manifest, version.tally), batches, "error")
-    skip_to(both.ours, 4 * CHUNK - 5)
-    # The upkeep of this load builds chunks 0 to 4 of a lane, while the slow one lands in chunk 2.
-    both.before_commit(2, lambda: commit(version, RowChange("append", slow).prepare))
-    both.ours.append(logs(40, 50))
-    assert both.raced
-    both.check(range(50))
+@pytest.mark.parametrize("upkeep", ["merge", "compact"])
+def test_slabs_that_are_merged_around_a_slow_load_leave_its_own_alone(upkeep):
+    def land(both):
+        commit(version, RowChange("append", slow).prepare)
+
+    merged_slabs = 2 if upkeep == "merge" else 9
+    for both, race in at_each_step(land, slab_bytes=2**20, merged_slabs=merged_slabs):
+        skip_to(both.theirs, 2 * CHUNK)
+        version = both.theirs._live.current()
+        batches = pa.Table.from_pylist(logs(20, 40)).to_batches()
+        slow = stage_rows(version, Draft("t", version.manifest, version.tally), batches, "error")
+        skip_to(both.ours, 4 * CHUNK - 5)
+        race()
+        both.ours.append(logs(40, 60))
+        if upkeep == "compact":
+            both.db.compact()
+        both.blob.heal()
+        if not both.raced:
+            (merged,) = both.ours._live.current().catalog.slabs
+            assert 2 * CHUNK in merged.members
+            land(both)
+        assert column(both.ours, "k") == list(range(60))
+        both.check(range(60))
+
+
+@pytest.mark.parametrize("rival", ["delete", "purge", "merge", "restore"])
+def test_a_merge_that_is_overtaken(rival):
+    def meanwhile(both):
+        if rival == "restore":
+            both.theirs.restore(1)
+            return
+        both.theirs.delete("k IN (2, 25)")
+        if rival == "purge":
+            both.other.compact()
+        elif rival == "merge":
+            both.theirs.append(logs(40, 60))
+
+    for both, race in at_each_step(meanwhile, slab_bytes=2**20, merged_slabs=2):
+        both.ours.delete("k = 1")
+        race()
+        both.ours.append(logs(20, 40))
+        both.blob.heal()
+        keys = set(range(40)) - {1}
+        if both.raced:
+            last = both.ours.history(1)[0]
+            if rival == "restore":
+                keys = set(range(20 if last.action == "restore" else 40))
+            else:
+                (deleted,) = (c.deleted for c in both.ours.history()[:-2] if c.action == "delete")
+                keys -= {2, 25} if deleted == 2 else {2}
+                keys |= set(range(40, 60) if rival == "merge" else ())
+        both.check(keys, [f"secret{k:03}" for k in set(range(60)) - keys])
+
+
+def test_a_dead_slab_is_not_unlinked_once_a_restore_has_revived_it():
+    for both, race in at_each_step(lambda both: both.theirs.restore(1)):
+        both.ours.delete("TRUE")
+        race()
+        both.db.compact()
+        both.check(range(20 * both.raced), ["secret0"] * (not both.raced))
 
 
 @pytest.mark.parametrize("size", [1, 10])
@@ -201,7 +256,7 @@ def test_a_new_type_is_checked_against_rows_that_land_first(size):
         both.ours.set_type("n", "int8")
     both.ours.delete("n = 300")
     both.ours.set_type("n", "int8")
-    assert all(each.covered == 1 for each in both.ours.indexes())
+    assert is_up_to_date(both.ours)
     both.check(range(20))
 
 
