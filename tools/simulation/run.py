@@ -20,7 +20,9 @@ from tools.simulation import reading as r
 from tools.simulation import writing as w
 from tools.simulation.process import MILLISECOND, Crashed, Process, Weather, World
 from tools.simulation.scheduler import Baton
+from tools.simulation.table_model import counted_upkeep
 from tools.simulation.tables import Tables
+from tools.simulation.watchers import Watchers
 from tools.simulation.writers import simulated_writers
 
 Step = Callable[[World, Store], None]
@@ -82,13 +84,24 @@ def simulate(
 def _table_play(world: World) -> tuple[Step, Roles, Step]:
     """Return the first step, the roles and the last step of a run with a table."""
     table = Tables(world)
+    watch = Watchers(world)
+
+    def begin(world: World, store: Store) -> None:
+        table.create(world, store)
+        watch.create(world, store)
+
+    def audit(world: World, store: Store) -> None:
+        watch.audit(world, store)
+        table.audit(world, store)
+
     roles: Roles = {
         "writer": (*[table.load] * 4, table.add_rows, table.delete, table.update),
         "reader": (table.query,),
         "alterer": (table.index, table.index, table.alter, table.alter, table.restore),
         "collector": (w.collect, table.purge, table.purge),
+        "watcher": (watch.consume, watch.detect),
     }
-    return table.create, roles, table.audit
+    return begin, roles, audit
 
 
 def _start(world: World, name: str, role: str, roles: Roles) -> None:
@@ -178,5 +191,6 @@ def _patched(world: World) -> Iterator[None]:
         patch.object(logging.getLogger("persist"), "filters", [watch]),
         patch.object(logging.getLogger("index"), "filters", [watch]),
         simulated_writers(world),
+        counted_upkeep(world.ledger.seen),
     ):
         yield

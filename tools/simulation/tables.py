@@ -1,10 +1,11 @@
 """The same world with a table in it: every kind of change, beside queries, compaction and `gc`.
 
-Every row has a `key`, a `kind`, a number `n`, and the `tag` of its load. Its `note` is not
-compared, since a load that races the dropping of that column may or may not keep it. Other columns
-come and go.
+A row's `note` is not compared, since a load that races the dropping of that column may or may not
+keep it. The columns `more` and `other` come and go too.
 """
 
+import io
+import json
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import asdict, replace
@@ -12,7 +13,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from index import Database, InputError, Table
+from index import Database, Files, InputError, Table
 from index.format.ids import CHUNK_ROWS
 from index.format.limits import TableLimits
 from index.write.staging import reserve
@@ -25,25 +26,23 @@ from persist import (
     Store,
 )
 from tools.simulation.process import MILLISECOND, Crashed, World
-from tools.simulation.table_model import Change, Contents, Row, TableLedger
-from tools.simulation.traces import traces
+from tools.simulation.table_model import Change, Contents, TableLedger
+from tools.simulation.table_rows import FILTERS, RowMaker, as_sent, plain
+from tools.simulation.traces import sightings
 
-_FILTERS: dict[str, Callable[[Row], bool]] = {
-    "TRUE": lambda row: True,
-    "kind = 'x'": lambda row: row["kind"] == "x",
-    "NOT kind = 'x' AND key <> 'a'": lambda row: row["kind"] != "x" and row["key"] != "a",
-    "search(tag, 'odd')": lambda row: row["tag"].startswith("odd"),
-    "key IN ('b', 'c') OR o.a = 2": lambda row: row["key"] in ("b", "c") or row["o"]["a"] == 2,
-}
 _LIMITS = {
     "fresh_rows": (3, 8),
     "fresh_appends": (2, 4),
     "slab_bytes": (400, 100_000),
+    "merged_slabs": (2, 3),
+    "named_keys": (2, 1024),
+    "batch_rows": (2, 100),
     "chunked_values": (2, 8),
     "unique_values": (4, 12),
 }
 _INDEXES = [("kind", "values"), ("n", "values"), ("o.a", "values"), ("tag", "search")]
-_COMPARED = ["key", "kind", "n", "tag", "o"]
+
+_Send = Callable[[Table], int | None]  # Gives the version, except in a transaction.
 
 
 class Tables:
@@ -54,39 +53,50 @@ class Tables:
         own = {name: world.random.choice(some) for name, some in _LIMITS.items()}
         world.limits = TableLimits(**asdict(world.limits), **own)
         self._random, self._chance = world.random, world.chance
-        self._tags: list[str] = []
+        self._maker = RowMaker(world)
 
     def create(self, world: World, store: Store) -> None:
-        rows, database = self._rows(["a"]), Database(store)
+        rows, database = self._maker.rows(["a"]), Database(store)
         self._ledger.watch(database._handle, Change("create", lambda old: old.changed([], rows)))
-        database.create_table("t", rows, self._random.choice((None, [])), "key")
+        indexed = self._random.choice((None, []))
+        database.create_table("t", list(map(as_sent, rows)), indexed, "key", time="serial")
 
     def load(self, world: World, store: Store) -> None:
         random, receipt = self._random, f"load {self._random.randrange(20)}"
         on_conflict: Any = random.choice(("error", "ignore", "replace", "replace"))
-        where = random.choice(list(_FILTERS)[1:]) if self._chance(0.15) else None
+        where = random.choice(list(FILTERS)[1:]) if self._chance(0.15) else None
         keys = [random.randbytes(3).hex() for _ in range(random.choice((0, 1, 9)))]
-        rows = self._rows([*keys, *random.sample("abcd", 0 if keys and self._chance(0.5) else 2)])
+        keys += random.sample("abcd", 0 if keys and self._chance(0.5) else 2)
+        form = random.choice(("list", "list", "iterator", "text"))
+        rows, is_in_tx = self._maker.rows(keys, drifts=form == "text"), self._chance(0.25)
         tag = rows[0]["tag"]
 
         def effect(old: Contents) -> Contents | None:
-            new = old.changed(old.where(_FILTERS[where]) if where else [], [])
+            new = old.changed(old.where(FILTERS[where]) if where else [], [])
             free = [row for row in rows if row["key"] not in new.rows]
             if receipt in old.receipts or (on_conflict == "error" and free != rows):
                 return None
             new = new.changed([], free if on_conflict == "ignore" else rows)
             return replace(new, receipts=old.receipts | {receipt})
 
-        def send(table: Table) -> int:
+        def send(table: Table) -> int | None:
             if self._chance(0.1):  # So that the rows lie across the edge of a lane's chunk.
                 version = table._live.current()
                 reserve(version, 1 + (-version.tally.next_id - 3) % CHUNK_ROWS)
             # It sends numbers whatever type `n` has been given, and may not be readable twice.
-            noted = [row | {"note": "note " + row["tag"]} for row in rows]
-            data = iter(noted) if self._chance(0.3) else noted
+            data: Any = list(map(as_sent, rows))
+            if form == "text":
+                data = Files(io.BytesIO("\n".join(map(json.dumps, data)).encode()), format="jsonl")
             # The filter must match the new rows too, and no stored row has their tag.
             own = where and f"{where} OR tag = '{tag}'"
-            return table.append(data, receipt, on_conflict=on_conflict, replace_where=own)
+            append = partial(table.append, on_conflict=on_conflict, replace_where=own)
+            if not is_in_tx:
+                return append(iter(data) if form == "iterator" else data, receipt)
+            with store.transaction() as tx:
+                append(iter(data) if form == "iterator" else data, receipt, tx=tx)
+                world.scheduler.pause(random.choice((0, 20 * MILLISECOND)))
+            self._ledger.seen["load in a transaction"] += 1
+            return None
 
         name = "replace" if where else {"replace": "upsert", "error": "append"}.get(on_conflict)
         self._run(store, Change(name or "ignore", effect), send)
@@ -99,15 +109,15 @@ class Tables:
         keys += random.choices([*"abcd", *keys[:1]], k=random.randrange(3))
         random.shuffle(keys)
         try:
-            if (table := _table(Database(store))) is None:
+            if (table := main_table(Database(store))) is None:
                 return
         except ExpiredError as error:
             ledger.require(ledger.latest.floor > floor, f"wrong: {error}")
             return
         added = []
         with table.writer(max_delay=0.005, max_rows=random.choice((2, 100))) as writer:
-            for row in self._rows(keys):
-                future = writer.add(row | {"note": "note " + row["tag"]})
+            for row in self._maker.rows(keys):
+                future = writer.add(as_sent(row))
                 future.add_done_callback(partial(self._check_row, row["key"], began, floor))
                 added.append(future)
                 world.scheduler.pause(random.choice((0, 0, 0, 20 * MILLISECOND)))
@@ -141,15 +151,15 @@ class Tables:
             ledger.seen["writer row refused"] += 1
 
     def delete(self, world: World, store: Store) -> None:
-        where = self._random.choice(list(_FILTERS)[1:])
-        change = Change("delete", lambda old: old.changed(old.where(_FILTERS[where]), []))
+        where = self._random.choice(list(FILTERS)[1:])
+        change = Change("delete", lambda old: old.changed(old.where(FILTERS[where]), []))
         self._run(store, change, lambda table: table.delete(where))
 
     def update(self, world: World, store: Store) -> None:
-        where, kind = self._random.choice(list(_FILTERS)), self._random.choice("xyz")
+        where, kind = self._random.choice(list(FILTERS)), self._random.choice("xyz")
 
         def effect(old: Contents) -> Contents:
-            return old.changed([], [row | {"kind": kind} for row in old.where(_FILTERS[where])])
+            return old.changed([], [row | {"kind": kind} for row in old.where(FILTERS[where])])
 
         self._run(store, Change("update", effect), lambda t: t.update(where, {"kind": kind}))
 
@@ -188,20 +198,20 @@ class Tables:
         self._run(store, change, lambda table: table.restore(target))
 
     def query(self, world: World, store: Store) -> None:
-        where, ledger, began = self._random.choice(list(_FILTERS)), self._ledger, self._ledger.end
+        where, ledger, began = self._random.choice(list(FILTERS)), self._ledger, self._ledger.end
         try:
-            if (table := _table(Database(store))) is None:
+            if (table := main_table(Database(store))) is None:
                 return
-            page = table.page(where, 1000, columns=_COMPARED)
+            page = table.page(where, 1000, as_json=True)
             kinds = table.facet("kind", where)
         except ExpiredError as error:
             ledger.require(ledger.expired(began), f"wrong: {error}")
             return
-        found = [row | {"n": float(row["n"])} for row in page.rows.to_pylist()]
-        expected = ledger.contents[page.version].where(_FILTERS[where])
+        found = list(map(plain, page.rows.to_pylist()))
+        expected = ledger.contents[page.version].where(FILTERS[where])
         ledger.require(page.version >= began, f"a query at {began} read version {page.version}")
         ledger.require(sorted(found, key=lambda row: row["key"]) == expected, f"{where}: {found}")
-        possible = [each.where(_FILTERS[where]) for each in ledger.contents[began:]]
+        possible = [each.where(FILTERS[where]) for each in ledger.contents[began:]]
         counted = sorted(kind for kind, count in kinds.items() for _ in range(count))
         fits = any(counted == sorted(row["kind"] for row in rows) for rows in possible)
         ledger.require(fits, f"the facet of {where} gave {kinds}")
@@ -213,34 +223,22 @@ class Tables:
     def audit(self, world: World, store: Store) -> None:
         """With the faults over: the indexes agree with the rows, and what is gone can be erased."""
         ledger, database = self._ledger, Database(store)
-        for _ in range(2):
+        for is_compacted in (False, True):
             self.query(world, store)
             ledger.require(not (problems := database.verify()), f"verify found {problems}")
-            database.compact()
+            if not is_compacted:  # One round must be enough.
+                database.compact()
         store.gc(timedelta(0))
-        kept = {row["tag"] for row in ledger.contents[-1].rows.values()}
-        gone = [tag.split()[1].encode() for tag in self._tags if tag not in kept]
-        ledger.require(not (left := traces(world.storage, gone)), f"{left} were not erased")
+        gone = self._maker.markers_beyond(ledger.contents[-1].rows.values())
+        ledger.require(not (left := sightings(world.storage, gone)), f"{left} were not erased")
 
-    def _rows(self, keys: list[str]) -> list[Row]:
-        random = self._random
-        self._tags.append(tag := f"{random.choice(('odd', 'even'))} {random.randbytes(6).hex()}")
-        numbers = (0, 1, 2, 0.5) if self._chance(0.1) else (0, 1, 2)
-        return [
-            {"key": key, "kind": random.choice("xy"), "n": random.choice(numbers), "tag": tag}
-            | {"o": {"a": random.randrange(3)}}
-            for key in keys
-        ]
-
-    def _run(
-        self, store: Store, change: Change, send: Callable[[Table], int], may_refuse: bool = False
-    ) -> None:
+    def _run(self, store: Store, change: Change, send: _Send, may_refuse: bool = False) -> None:
         """Make a change, and check what it reports against what the log has."""
         ledger, database, began = self._ledger, Database(store), self._ledger.end
         floor = ledger.latest.floor
         ledger.watch(database._handle, change)
         try:
-            if (table := _table(database)) is None:
+            if (table := main_table(database)) is None:
                 return
             version = send(table)
         except ExpiredError as error:
@@ -256,7 +254,7 @@ class Tables:
             if change.landed is None:
                 idle = any(change.effect(each) in (None, each) for each in ledger.contents[began:])
                 ledger.require(idle, f"one {change.name} was acknowledged, and is not in the log")
-            elif not may_refuse:  # The others go on to build indexes, in later commits.
+            elif version and not may_refuse:  # Those go on to build indexes, in later commits.
                 ledger.require(version == change.landed, f"{change} reported version {version}")
         # An alter may be refused after its commit, if another takes its column away.
         lost = change.refused and change.landed is not None and not may_refuse
@@ -267,7 +265,7 @@ def _same(contents: Contents) -> Contents:
     return contents
 
 
-def _table(database: Database) -> Table | None:
+def main_table(database: Database) -> Table | None:
     """Return the table under whichever name it has, unless it is renamed at this very moment."""
     try:
         return database.table(database.tables()[0])

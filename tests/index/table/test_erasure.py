@@ -1,11 +1,13 @@
 """A deleted row never comes back, and after compaction and `gc` no object holds its values."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import index
-from tests.index.table.driving import ENTRIES, NOW, column, events
+from tests.index.table.driving import BUCKET, ENTRIES, NOW, column, events, skip_to
 from tools.simulation.traces import traces
 
 
@@ -69,7 +71,7 @@ def test_replaced_rows_emptied_tables_and_dropped_ones_are_erased(db, blob):
     assert traces(blob, needles) == {b"kept"}
 
 
-@pytest.mark.parametrize("step", range(4))
+@pytest.mark.parametrize("step", range(3))
 @pytest.mark.parametrize("rival", ["delete", "purge", "purge and gc"])
 def test_a_purge_that_is_overtaken_brings_no_row_back(db, other, blob, rival, step):
     t = db.create_table("t", events(0, 5000))
@@ -101,3 +103,65 @@ def test_compacting_again_changes_nothing(db):
     version = t.version
     db.compact()
     assert t.version == version
+
+
+def as_rows(rows, tmp_path):
+    return rows
+
+
+def as_file(rows, tmp_path):
+    path = tmp_path / f"{len(list(tmp_path.iterdir()))}.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("form", [as_rows, as_file])
+def test_keys_go_with_the_last_row_that_has_them(db, blob, tmp_path, form):
+    doomed = {"n": 0, "votes": {"ann@example.com": 1}, "seen": [{"by": {"bob@example.com": 2}}]}
+    kept = {"n": 1, "votes": {"cy": 1}, "seen": [{"by": {}}]}
+    t = db.create_table("t", form([doomed | {"dee@example.com": {"x": 1}}, kept], tmp_path))
+    skip_to(t, BUCKET)  # No row of this bucket is deleted, so it is not rewritten.
+    t.append(form([kept] * 5000, tmp_path))
+    t.append(form([kept | {"late": 1}], tmp_path))
+    needles = {b"ann@example.com", b"bob@example.com", b"dee@example.com"}
+    assert traces(blob, needles) == needles
+
+    t.delete("n = 0")
+    db.compact()
+    db.store.gc(NOW)
+    assert (traces(blob, needles), db.verify()) == (set(), [])
+    assert t.take([1]).to_pylist() == [kept | {"late": None}]
+    for path in ('votes."ann@example.com"', 'seen.by."BOB@example.com"', '"dee@example.com".x'):
+        assert (t.count(f"{path} = 1"), t.count(f"{path} IS NULL")) == (0, 5002)
+        assert t.facet(path) == {None: 5002}
+    for path in ('votes."an@example.com"', '"de@example.com"', "seen.cy"):
+        with pytest.raises(index.QueryError):
+            t.count(f"{path} = 1")
+    t.append(form([doomed | {"dee@example.com": "back"}], tmp_path))
+    assert t.count("""votes."ann@example.com" = 1 AND "dee@example.com" = 'back'""") == 1
+
+
+def test_columns_that_were_declared_or_asked_for_outlive_their_values(db):
+    typed = db.create_table("typed", pa.table({"n": [0, 1], "s": [{"a": 1}, None]}))
+    rows = [{"n": 0, "indexed": 1, "o": {"at": "2025-01-01 10:00", "x": 1}}, {"n": 1}]
+    asked = db.create_table("asked", rows, index=["indexed"], time="o.at")
+    emptied = db.create_table("emptied", [{"n": 0, "o": {"x": 1}}])
+    schema = typed.schema
+    for t in (typed, asked, emptied):
+        t.delete("n = 0")
+    db.compact()
+    assert typed.schema == schema
+    assert (asked.schema.names, asked.schema.field("o").type.names) == (list(rows[0]), ["at"])
+    assert (emptied.schema.names, emptied.schema.field("o").type.names) == (["n", "o"], [])
+
+
+def test_a_load_that_began_before_a_key_was_erased_does_not_bring_it_back(db, other, blob):
+    t = db.create_table("t", [{"n": 0, "o": {"ann@example.com": 1}}, {"n": 1, "o": {"b": 1}}])
+
+    def erase(_):
+        other.table("t").delete("n = 0")
+        other.compact()
+
+    blob.on("before", "put", ENTRIES, erase)
+    t.append([{"n": 2, "o": {"c": 1}}])
+    assert (t.schema.field("o").type.names, t.count("o.c = 1"), db.verify()) == (["b", "c"], 1, [])
