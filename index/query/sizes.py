@@ -28,7 +28,7 @@ class IndexInfo:
         column: The column or path.
         kind: `values`, `hashes`, `words`, `zones` or `lane`.
         bytes: About how much it takes in storage.
-        covered: The share of the settled rows that it covers, from 0 to 1.
+        covered: The share of the settled rows that are not waiting for it, from 0 to 1.
     """
 
     column: str
@@ -39,7 +39,8 @@ class IndexInfo:
 
 def describe_indexes(matcher: Matcher) -> list[IndexInfo]:
     version, sizes = matcher.version, Counter[tuple[str, str]]()
-    # A slab that has no value of a path lacks none of its indexes.
+    # A slab that is up to date has what suits its own values, and so lacks no index. Nor does one
+    # that has no value of the path.
     lacking, others, total = Counter[tuple[str, str]](), Counter[str](), 0
     for slab in version.catalog.slabs:
         total += (rows := slab.rows or ranges.size(slab.spans))
@@ -47,8 +48,9 @@ def describe_indexes(matcher: Matcher) -> list[IndexInfo]:
         for name, kind, size in _in_slab(matcher.index_of(slab)) if slab.id else ():
             own[name, kind] += size
         sizes.update(own)
-        lacking.subtract(dict.fromkeys(own, rows))
-        others.update(dict.fromkeys({name for name, _ in own} if slab.id else [""], rows))
+        if slab.recipe != version.manifest.recipe:
+            lacking.subtract(dict.fromkeys(own, rows))
+            others.update(dict.fromkeys({name for name, _ in own} if slab.id else [""], rows))
     places = {name: at for at, name in enumerate(version.manifest.by_name)}
     return [
         IndexInfo(*key, sizes[key], 1 - (lacking[key] + others[key[0]] + others[""]) / total)

@@ -70,4 +70,5 @@ def _manifest(met: TableVersion, then: TableVersion) -> Manifest:
 
 def _tally(met: Tally, then: Tally) -> Tally:
     """Ids and counters only rise, so a change prepared earlier sees that it is stale."""
-    return replace(met, fresh=then.fresh, deleted=then.deleted, alters=met.alters + 1)
+    own = replace(met, fresh=then.fresh, deleted=then.deleted, has_erased=then.has_erased)
+    return replace(own, alters=met.alters + 1)

@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from functools import cache, partial
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
+from tests.release import older
 from tools import fixture
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 FIXTURE = Path(__file__).with_name("format1")
 FIXTURE_2 = Path(__file__).with_name("format2")
+FIXTURE_3 = Path(__file__).with_name("format3")
 
 
 class Fixture:
@@ -28,7 +31,7 @@ class Fixture:
         return shutil.copytree(self.store, folder / "store")
 
     def upgraded(self, folder):
-        """Return format 1's store, as it was after format 2 had written to it."""
+        """Return format 1's store, as it was after this format had written to it."""
         store = Fixture(FIXTURE).copy(folder)
         return shutil.copytree(self.folder / "upgrade", store, dirs_exist_ok=True)
 
@@ -47,14 +50,26 @@ def chosen(request):
     return Fixture(FIXTURE.with_name(request.param))
 
 
-@pytest.fixture(params=["format1", "format2", "today"])
+@pytest.fixture(params=["format1", "format2", "format3", "today"])
 def any_format(request):
     return chosen(request)
 
 
-@pytest.fixture(params=["format2", "today"])
+@pytest.fixture(params=["format2", "format3", "today"])
 def format2(request):
+    """A fixture that has what format 2 added."""
     return chosen(request)
+
+
+@pytest.fixture(params=["format3", "today"])
+def format3(request):
+    return chosen(request)
+
+
+@pytest.fixture(scope="session")
+def older_code(tmp_path_factory):
+    """Gives a folder with the code of an older release, by its number."""
+    return cache(partial(older.check_out, REPOSITORY, tmp_path_factory.mktemp("releases")))
 
 
 @pytest.fixture(scope="session")

@@ -112,8 +112,8 @@ def test_its_tail_has_every_command_of_its_format(any_format):
     entries = [stranger.read_frame(store.root / f"log/{seqno:020}") for seqno in tail]
     used = {each["op"] for entry in entries for each in (entry["advance"], *entry["commands"])}
     known = {command.__struct_config__.tag for command in get_args(Command)}
-    later = {"rename", "restore", "claim"} if any_format.folder == FIXTURE else set()
-    assert used == known - later
+    later = {FIXTURE: {"rename", "restore", "claim", "unlink"}, FIXTURE_2: {"unlink"}}
+    assert used == known - later.get(any_format.folder, set())
 
 
 @pytest.mark.parametrize("folder", [FIXTURE, FIXTURE_2], ids=lambda folder: folder.name)

@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec.msgpack import decode as unpack
 
 from index import Files
-from index.format.manifest import Field, Index, Kind, Manifest, Tally, Target
+from index.format.manifest import Field, Manifest, Tally, Target
 from tests.release import stranger
 from tests.release.conftest import FIXTURE, FIXTURE_2, Fixture, assert_same_columns
 from tests.release.stranger_tables import Table, group_of

@@ -1,13 +1,9 @@
 """An older store becomes format 3 at its first write, also while an older release is using it."""
 
-import io
 import itertools
 import logging
 import os
 import shutil
-import subprocess
-import sys
-import tarfile
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -16,27 +12,12 @@ import pytest
 import persist
 from persist.blob import open_blob
 from persist.testing import FaultyBlob
-from tests.release.conftest import REPOSITORY
+from tests.release import older
+from tests.release.older import RELEASES
 from tests.release.test_format import check_contents, opened
 from tools.fixture import Concatenation
 
-RELEASES = {1: "1742a1b", 2: "fde6905"}
 NOW = timedelta(0)
-
-# Evaluates each line of its input, and answers with a line. `pause()` waits for one more.
-_SERVER = """
-import sys, persist, persist.blob, persist.testing
-from datetime import timedelta
-def pause(_):
-    print("paused", flush=True)
-    input()
-blob = persist.testing.FaultyBlob(persist.blob.open_blob(sys.argv[1]))
-for line in sys.stdin:
-    try:
-        print("ok", eval(line), flush=True)
-    except persist.PersistError as error:
-        print(type(error).__name__, error, flush=True)
-"""
 
 
 def files(folder):
@@ -102,34 +83,14 @@ def test_a_crash_at_any_step_leaves_one_format_or_the_other(copy, expected, kind
     assert formats == [1] + [3] * (step - 1) and step > 6
 
 
-@pytest.fixture(scope="module", params=RELEASES)
-def release(request, tmp_path_factory):
-    """A folder with the code of an older release, named by its number."""
-    number, commit = request.param, RELEASES[request.param]
-    command = ["git", "-C", REPOSITORY, "archive", commit, "persist"]
-    found = shutil.which("git") and subprocess.run(command, capture_output=True, check=False)
-    if not found or found.returncode:
-        pytest.skip(f"needs a git clone that has the commit {commit} of release {number}")
-    folder = tmp_path_factory.mktemp("release") / str(number)
-    with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
+@pytest.fixture(params=RELEASES)
+def release(request, older_code):
+    return older_code(request.param)
 
 
 @contextmanager
 def running(code, store):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": code}
-    environment = {**os.environ, "PYTHONPATH": str(code)}
-    command = [sys.executable, "-c", _SERVER, store]
-    with subprocess.Popen(command, env=environment, **options) as process:
-
-        def ask(line):
-            print(line, file=process.stdin, flush=True)
-            return process.stdout.readline().strip()
-
-        assert ask("persist.log.objects.FORMAT_VERSION") == f"ok {code.name}"
+    with older.running(code, store) as ask:
         assert ask("(store := persist.open(blob), s := store.register('old'))").startswith("ok")
         yield ask
 

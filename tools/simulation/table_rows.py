@@ -36,19 +36,21 @@ class RowMaker:
         self._serial = FIRST_SERIAL
 
     def rows(self, keys: list[str], drifts: bool = False) -> list[Row]:
-        """Return one load's rows. Only a load of text may have a column that `drifts`."""
+        """Return one load's rows. With `drifts`, values are of several kinds, as only text may be."""
         random = self._random
         self._markers.append(marker := "m" + random.randbytes(6).hex())
         shared: Row = {"tag": f"{random.choice(('odd', 'even'))} {marker}", "rank": _rank(marker)}
         # Several loads have `rare`, so that one brings it while `compact` is forgetting it.
         shared |= random.choice(({}, {}, {"rare": 1}, {marker: 1}))
         numbers = (0, 1, 2, 0.5) if self._chance(0.1) else (0, 1, 2)
-        nested = (1, 2, "2", "two", [1, 2], {"b": 2}) if self._chance(0.2) else (0, 1, 2)
+        nested = (1, 2, "2", "two", [1, 2], {"b": 2}) if drifts else (0, 1, 2)
         rows = []
         for key in keys:
             self._serial += 1
             row = {"key": key, "serial": self._serial, "kind": random.choice("xy"), **shared}
             row |= {"n": random.choice(numbers), "o": {"a": random.choice(nested), marker: 1}}
+            if not rows:  # A path that has only held text cannot be compared with a number.
+                row["o"]["a"] = random.randrange(3)
             rows.append(row | ({"d": random.choice((1, "one", {"z": 1}))} if drifts else {}))
         return rows
 

@@ -68,7 +68,8 @@ class Rivals:
 def is_up_to_date(table):
     """Say whether every slab has the indexes and types that the table now asks for."""
     version = table._live.current()
-    return not any(is_outdated(version, slab) for slab in version.catalog.slabs)
+    is_covered = all(each.covered == 1 for each in table.indexes())
+    return is_covered and not any(is_outdated(version, slab) for slab in version.catalog.slabs)
 
 
 def at_each_step(action, **options):
