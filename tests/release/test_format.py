@@ -14,7 +14,7 @@ import persist
 from index import BitmapIndex, BitmapKey, ScanDirection
 from persist.state.commands import Command
 from tests.release import stranger
-from tests.release.conftest import FIXTURE, FIXTURE_2, assert_same_columns, in_any_order
+from tests.release.conftest import FIXTURE, FIXTURE_2, FIXTURE_3, assert_same_columns, in_any_order
 from tests.release.stranger_tables import Table
 from tools import fixture
 from tools.fixture.__main__ import main
@@ -116,7 +116,7 @@ def test_its_tail_has_every_command_of_its_format(any_format):
     assert used == known - later.get(any_format.folder, set())
 
 
-@pytest.mark.parametrize("folder", [FIXTURE, FIXTURE_2], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [FIXTURE, FIXTURE_2, FIXTURE_3], ids=lambda folder: folder.name)
 def test_it_has_every_kind_of_object(folder):
     store = stranger.Store(folder / "store")
     assert 0 < store.pins["early"] < store.floor < store.pins["late"] < store.head["snapshot"]
@@ -132,9 +132,9 @@ def test_it_has_every_kind_of_object(folder):
     people = Table(store, "people")
     assert folder != FIXTURE or len(people.layouts) >= 3
     counts = people.tally or people.catalog
-    assert counts["deleted"] and counts["purges"]
-    assert any(ids[-1] - ids[0] >= len(ids) for ids, _, _ in people.fragments())
-    assert {row_id >> 23 for row_id in people.live} == {0, 1}
+    fragments = [each for slab in people.slabs for each in people.fragments(slab)]
+    assert counts["deleted"] and any(ids[-1] - ids[0] >= len(ids) for ids, _ in fragments)
+    assert {row_id >> 23 for row_id in people.rows()["_id"].to_pylist()} == {0, 1}
 
 
 def test_the_tool_replaces_only_a_fixture_and_only_if_asked(tmp_path):

@@ -1,17 +1,18 @@
-"""What format 2 added: every build must read it as recorded, and go on writing to it."""
+"""What formats 2 and 3 added: every build must read it as recorded, and go on writing to it."""
 
 from datetime import timedelta
-from typing import get_args
 
 from msgspec.msgpack import decode as unpack
 
 from index import Files
+from index.columns.directory import Head
+from index.format import slabs
 from index.format.manifest import Field, Manifest, Tally, Target
-from tests.release import stranger
-from tests.release.conftest import FIXTURE, FIXTURE_2, Fixture, assert_same_columns
+from tests.release import stranger, stranger_slabs
+from tests.release.conftest import FIXTURE, Fixture, assert_same_columns
 from tests.release.stranger_tables import Table, group_of
 from tests.release.test_format import check_cursors, opened
-from tools.fixture import tables
+from tools.fixture import nested, tables
 
 
 def rows_of(table):
@@ -71,41 +72,55 @@ def test_a_table_with_rows_of_both_formats(format2, tmp_path):
             assert db.verify() == []
 
 
-def test_the_fixture_has_every_field_of_a_manifest(tmp_path):
+def test_it_keeps_the_places_of_consumers_and_rules(format3, tmp_path):
+    with opened(format3.copy(tmp_path)) as db:
+        table, expected = db.table("nested"), format3.expected
+        assert table.consumers() == sorted(expected["consumers"])
+        for where, ids in expected["nested"].items():
+            assert list(table.ids(where)) == ids, where
+        batches = table.consume("hook", nested.CONSUMED, timeout=0)
+        assert [row_id for batch in batches for row_id in batch.ids] == expected["unconsumed"]
+        assert table.detect(nested.RULES)["row"].to_pylist() == expected["unconsumed"]
+
+
+def test_the_fixture_has_every_field_of_a_manifest(format3, tmp_path):
     """A new field fails here until a fixture has it, which is the time to think of old readers."""
-    fixture = Fixture(FIXTURE_2)
-    store = stranger.Store(fixture.store)
-    found = [Table(store, name) for name in fixture.expected["tables"]]
-    found.append(Table(stranger.Store(fixture.upgraded(tmp_path)), "people"))
+    store = stranger.Store(format3.store)
+    found = [Table(store, name) for name in format3.expected["tables"]]
+    found.append(Table(stranger.Store(format3.upgraded(tmp_path)), "people"))
     fields = [field for table in found for field in table.manifest.get("fields", ())]
-    indexes = [index for table in found for index in table.manifest.get("indexes", ())]
     for record, stored in (
         (Manifest, [table.manifest for table in found]),
         (Tally, [table.tally for table in found]),
         (Field, fields),
         (Target, [target for field in fields for target in field.get("targets", ())]),
-        (Index, indexes),
+        (slabs.Slab, [slab for table in found for slab in table.slabs]),
     ):
         assert {key for each in stored for key in each} == set(record.__struct_fields__)
-    assert {index["kind"] for index in indexes if "variants" in index} == set(get_args(Kind))
-    assert any(len(index.get("variants", ())) > 1 for index in indexes)
+    assert stranger_slabs.Head._fields == Head.__struct_fields__
 
 
-def test_the_fixture_has_every_shape_of_rows_and_lanes():
-    store = stranger.Store(FIXTURE_2 / "store")
+def test_the_fixture_has_every_shape_of_rows_and_lanes(format3):
+    store = stranger.Store(format3.store)
     snapshot = stranger.read_frame(store.root / f"snapshots/{store.head['snapshot']:020}")
     assert any("claims" in each for each in snapshot["meta"]["arrangements"])
-    events, laned = Table(store, "events"), Table(store, "laned")
-    assert any(len(frames) > 1 for _, _, frames in events.fragments())
-    assert len(list(events.fragments("fresh"))) > 1
-    frames = [frame for _, _, own in laned.fragments() for frame in own]
-    widths = {group_of(array.type) for frame in frames for _, array in frame.values()}
-    assert widths == {None, 0, 1, 2, 4, 8, 16, 32}
-    chunks = [unpack(data) for key, data in events.lanes.items() if key[10:11] == b"c"]
-    forms, _, _, steps, details, _, present, planes = zip(*chunks, strict=True)
-    assert set(forms) == {0, 1, 2, 3} and max(steps) > 1
-    assert {bool(each) for each in present} == {bool(each) for each in planes} == {False, True}
-    assert {any(plane[:4]) for own in planes for plane in own} == {False, True}
-    slots = [divmod(detail, 16) for form, detail in zip(forms, details, strict=True) if form == 3]
-    assert any(first < last for first, last in slots)
-    assert {key[:4] for key in events.lanes} == {bytes(4), (1).to_bytes(4)}
+    found = {name: Table(store, name) for name in ("events", "laned", "nested")}
+    assert len(found["events"].fresh_fragments()) > 1
+    each = [(table, slab) for table in found.values() for slab in table.slabs]
+    fragments = [sets for table, slab in each for _, sets in table.fragments(slab)]
+    assert any(len(sets) > 1 for sets in fragments)
+    arrays = [array for sets in fragments for own in sets for _, array in own.values()]
+    assert {group_of(array.type) for array in arrays} == {None, 0, 1, 2, 4, 8, 16, 32}
+    records = [pair for table, slab in each for pair in table.records(slab).items()]
+    assert {name[:1] for name, _ in records} == {b"a", b"d", b"e", b"p", b"w"}
+    of_paths = [(name[9:10], name[12:], data) for name, data in records if name[:1] == b"p"]
+    assert b"".join(sorted({letter for letter, _, _ in of_paths})) == b"cdhijk"
+    chunks = [[number, *unpack(data)] for letter, number, data in of_paths if letter == b"c"]
+    numbers, forms, _, steps, _, _, codes, repeats = zip(*chunks, strict=True)
+    assert set(forms) == {0, 1, 2, 3} and max(steps) > 1 and max(numbers) > b"\0"
+    assert {bool(own) for own in codes} == {bool(own) for own in repeats} == {False, True}
+    assert {any(plane[:4]) for own in codes for plane in own} == {False, True}
+    pages = [unpack(data) for letter, _, data in of_paths if letter == b"j"]
+    assert (
+        {len(terms[2]) > 1 for terms, *_ in pages} == {bool(p[3]) for p in pages} == {False, True}
+    )

@@ -2,23 +2,26 @@
 
 import hashlib
 import re
+from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from msgspec.msgpack import decode as unpack
 
-from tests.release import stranger, stranger_tables
-from tests.release.conftest import FIXTURE, assert_same_columns, in_any_order
-from tests.release.stranger_tables import Table, group_of, key_bytes, type_of, within
+from tests.release import stranger, stranger_slabs, stranger_tables
+from tests.release.conftest import FIXTURE_2, assert_same_columns, in_any_order
+from tests.release.stranger_slabs import Slab, hash_of, key_bytes, leaves_of, path_hash, terms_of
+from tests.release.stranger_tables import Table, type_of, within
 from tests.release.test_format import opened
 from tools.fixture import tables
 
 
-@pytest.mark.parametrize("module", [stranger, stranger_tables])
+@pytest.mark.parametrize("module", [stranger, stranger_slabs, stranger_tables])
 def test_it_imports_nothing_of_ours(module):
     imported = re.findall(r"^\s*(?:from|import) (\w+)", Path(module.__file__).read_text(), re.M)
-    assert "struct" in imported
+    assert "pyarrow" in imported
     assert not {"persist", "index", "tools", "tests"} & set(imported)
 
 
@@ -63,46 +66,7 @@ def test_cursors(any_format):
         assert not order or position == page["ids"][0]
 
 
-def has_keys(kind):
-    return group_of(kind) is not None or kind == pa.bool_() or pa.types.is_fixed_size_binary(kind)
-
-
-def elements(cell):
-    values = cell.values or () if pa.types.is_list(cell.type) else [cell]
-    return [value for value in values if value.is_valid]
-
-
-@pytest.mark.parametrize("name", ["kinds", "people"])
-def test_the_postings_and_zones_of_format_1(name):
-    table, wanted = Table(stranger.Store(FIXTURE / "store"), name), {}
-    indexed = table.catalog["indexed"]
-    field_ids = {layout["id"]: layout["field_ids"] for layout in table.catalog["layouts"]}
-
-    def post(key, ids):
-        wanted.setdefault(key, set()).update(ids)
-
-    for ids, layout_id, (frame,) in table.fragments():
-        post(b"\xfeexists", ids)
-        post(b"\2" + layout_id, ids)
-        for (own, (_, column)), field_id in zip(frame.items(), field_ids[layout_id], strict=True):
-            kind, nulls = column.type, [not cell.is_valid for cell in column]
-            post(b"\1" + field_id, [at for at, null in zip(ids, nulls, strict=True) if null])
-            if not has_keys(kind.value_type if pa.types.is_list(kind) else kind):
-                continue
-            cells = zip(ids, column, strict=True)
-            keys = [(at, key_bytes(value)) for at, cell in cells for value in elements(cell)]
-            for row_id, key in keys if indexed is None or own in indexed else ():
-                post(b"\0" + field_id + key, [row_id])
-            if group_of(kind) and keys and len(keys[0][1]) <= 8:
-                ordinals = [int.from_bytes(key) for _, key in keys]
-                bucket, position = divmod(ids[0], 2**20)
-                (zone,) = (z for z in table.zones(field_id, bucket) if z[0] <= position < z[1])
-                assert zone[2:] == (min(ordinals), max(ordinals))
-    stored = {key: ids for key, ids in table.postings.items() if key[0] != 3}
-    assert stored == {key: ids for key, ids in wanted.items() if ids}
-
-
-def test_the_rows_history_files_and_maps_of_format_2(format2, tmp_path):
+def test_the_rows_history_files_and_maps(format2, tmp_path):
     store = stranger.Store(format2.store)
     assert store.map("jobs") == format2.expected["jobs"]
     for name, history in format2.expected["history"].items():
@@ -111,14 +75,27 @@ def test_the_rows_history_files_and_maps_of_format_2(format2, tmp_path):
         records = [{"added": 0, "deleted": 0} | record for record in table.history()]
         assert [[r["action"], r["added"], r["deleted"], r["files"]] for r in records] == history
     loaded = Table(store, "loaded")
-    assert loaded.latest("files") == {
-        f"s3://{tables.BUCKET}/{name}".encode(): f"{len(text)} {etag(text)}".encode()
-        for name, text in tables.FILES.items()
-        if name != "c.csv"
-    }
+    kept = {f"s3://{tables.BUCKET}/{name}": tables.FILES[name] for name in ("a.csv", "b.csv")}
+    if format2.folder == FIXTURE_2:
+        stamps = {
+            name.encode(): f"{len(text)} {etag(text)}".encode() for name, text in kept.items()
+        }
+        assert loaded.latest("files") == stamps
+    else:
+        named = {key[1:]: unpack(own) for key, own in loaded.latest("files").items() if key[0] == 1}
+        assert {name: own[6:8] for name, own in named.items()} == {
+            name_hash(name): [len(text), hashlib.sha256(text.encode()).digest()[:16]]
+            for name, text in kept.items()
+        }
     assert list(loaded.receipts) == [hashlib.sha256(b"kept").digest()]
     upgraded = Table(stranger.Store(format2.upgraded(tmp_path)), "people")
     assert_same_columns(upgraded.rows(), format2.rows("upgraded"))
+
+
+def name_hash(name):
+    cut = name.rindex("/") + 1
+    pieces = (hashlib.blake2b(own.encode(), digest_size=8) for own in (name[:cut], name[cut:]))
+    return b"".join(piece.digest() for piece in pieces)
 
 
 def etag(text):
@@ -138,69 +115,104 @@ def test_past_versions_are_as_the_product_reads_them(format2):
             assert_same_columns(Table(stranger.Store(format2.store, version), name).rows(), wanted)
 
 
-def key_as(value, kind):
-    """Return the key that a value has in one of its column's earlier types, if that holds it."""
-    try:
-        return key_bytes(value if value.type == kind else value.cast(kind))
-    except pa.ArrowInvalid:
-        return None
+def test_origins_and_consumers(format3):
+    table, expected = Table(stranger.Store(format3.store), "nested"), format3.expected
+    assert table.origins() == dict(expected["origins"])
+    found = {name: [passed, sorted(given)] for name, (passed, given) in table.consumers().items()}
+    assert found == expected["consumers"]
 
 
-def terms_of(index, variant, cell):
-    if index["kind"] == "words":
-        return stranger_tables.words_of(cell.as_py() or "")
-    keys = {key_as(value, type_of(variant["code"])) for value in elements(cell)}
-    return set(map(stranger_tables.hash_of, keys)) if index["kind"] == "hashes" else keys
+def test_the_index_of_keys_that_an_older_format_left(format3, tmp_path):
+    table = Table(stranger.Store(format3.upgraded(tmp_path)), "people")
+    old, checked = table.manifest["old_key_index"], 0
+    spans = [span for slab in table.slabs if "id" not in slab for span in slab["spans"]]
+    for row_id, key in zip(table.stored["_id"].to_pylist(), table.stored["id"], strict=True):
+        if within(spans, row_id) and within(old["covered"], row_id):
+            keys = (
+                b"\0" + own + key_bytes(key.cast(type_of(code))) for own, code in old["variants"]
+            )
+            assert any(row_id in table.postings.get(each, ()) for each in keys)
+            checked += 1
+    assert checked > 1000
 
 
-def check_postings(table, index, cells):
-    unlisted = {at for at, cell in cells.items() if elements(cell)}
-    for variant in index.get("variants", ()):
-        found = {}
-        for at, term in table.entries(index, variant):
-            found.setdefault(at, set()).add(term)
-        assert found.keys() <= table.postings[b"\xfeexists"]
-        for at in found.keys() & cells.keys():
-            assert found[at] == terms_of(index, variant, cells[at])
-            unlisted.remove(at)
-    assert not unlisted
+def lanes_of_rows(table, slab):
+    """Return the pairs of a position and key bytes that each of a slab's lanes must have."""
+    places, lanes = {(head.field, head.place) for head in slab.heads}, defaultdict(list)
+    for ids, sets in table.fragments(slab.summary):
+        for field, (casts, column) in (pair for each in sets for pair in each.items()):
+            for row_id, cell in zip(ids, column, strict=True):
+                for place, kind, key in leaves_of(cell):
+                    own = ()
+                    for depth, step in enumerate(place, 1):
+                        is_pooled = step[0] in ".=" and (field, (*own, step)) not in places
+                        if is_pooled and depth == len(place):
+                            keys = lanes[field, casts, (*own, "#"), pa.string()]
+                            keys.append((row_id & 0xFFFFF, step[1:].encode()))
+                        own = (*own, "*" if is_pooled else step)
+                    lanes[field, casts, own, kind].append((row_id & 0xFFFFF, key))
+    return lanes
 
 
-def check_zones(table, index, cells):
-    unbounded = {at: cell for at, cell in cells.items() if cell.is_valid}
-    for variant in index.get("variants", ()):
-        for bucket in {at >> 20 for at in cells}:
-            for start, stop, low, high in table.zones(variant["id"], bucket):
-                ids = range((bucket << 20) + start, (bucket << 20) + stop)
-                values = [unbounded.pop(at) for at in ids if at in unbounded]
-                keys = [key_as(value, type_of(variant["code"])) for value in values]
-                assert not keys or (low, high) == tuple(map(int.from_bytes, (min(keys), max(keys))))
-    assert not unbounded
+def times_of(pairs):
+    moments = ((at, datetime.fromisoformat(key.decode()).astimezone(UTC)) for at, key in pairs)
+    return [(at, key_bytes(pa.scalar(own, pa.timestamp("us", "UTC")))) for at, own in moments]
 
 
-def check_lane(table, index, cells):
-    found = {at: (kind, own) for at, kind, own in table.lane(index) if at in cells}
-    assert found.keys() == {at for at, cell in cells.items() if cell.is_valid}
-    for at, (kind, own) in found.items():
-        key = key_as(cells[at], kind)
-        assert own == (int.from_bytes(key) if isinstance(own, int) else key)
+def check_lane(slab, head, pairs):
+    """Check a lane and its indexes, and return what the word index must have for it."""
+    assert head in slab.heads_of_path(head)
+    assert (slab.rows(head), head.count) == (sorted({at for at, _ in pairs}), len(pairs))
+    assert head.distinct in (0, len({key for _, key in pairs}))
+    dictionary, chunks = slab.dictionary(head), list(slab.chunks(head))
+    assert sorted(pair for each in chunks for pair in each) == sorted(pairs if head.zones else [])
+    for chunk, zone in zip(chunks, head.zones, strict=True):
+        ends = min(key for _, key in chunk), max(key for _, key in chunk)
+        assert zone[1:] == list(map(dictionary.index if dictionary else int.from_bytes, ends))
+    listed = {kind: pairs if kind in head.indexes else [] for kind in ("values", "hashes", "words")}
+    assert slab.index(slab.name(head, b"j")) == {(key, at) for at, key in listed["values"]}
+    hashes = {(hash_of(key).to_bytes(4), at) for at, key in listed["hashes"]}
+    assert slab.index(slab.name(head, b"k")) == hashes
+    texts = {
+        (key, dictionary.index(key) if dictionary else at - head.first)
+        for at, key in listed["words"]
+    }
+    return {
+        (term, head.words_at + n) for key, n in texts for term in terms_of(key, bool(dictionary))
+    }
 
 
-def test_every_index_of_format_2_agrees_with_the_rows(format2, tmp_path):
-    store, checked = stranger.Store(format2.store), set()
-    upgraded = Table(stranger.Store(format2.upgraded(tmp_path)), "people")
-    for table in [upgraded, *(Table(store, name) for name in format2.expected["tables"])]:
-        ids = table.stored["_id"].to_pylist()
-        settled = {at for at in ids if not within(table.tally.get("fresh", ()), at)}
-        assert table.postings.get(b"\xfeexists", set()) == settled
-        assert len(table.postings.get(b"\3deleted", ())) == table.tally.get("deleted", 0)
-        for field in table.fields:
-            cells = zip(ids, table.stored[field["name"]], strict=True)
-            assert table.present(field) == {at for at, cell in cells if cell.is_valid} & settled
-            assert not field.get("dense") or table.present(field) == settled
-        for index in table.indexes:
-            cells = table.covered(index)
-            check = {"zones": check_zones, "lane": check_lane}.get(index["kind"], check_postings)
-            check(table, index, cells)
-            checked |= {index["kind"]} if cells else set()
-    assert checked == {"values", "hashes", "words", "zones", "lane"}
+def test_every_lane_and_index_agrees_with_the_rows(format3):
+    store, seen = stranger.Store(format3.store), set()
+    for table in (Table(store, name) for name in format3.expected["tables"]):
+        assert len(table.deleted) == table.tally.get("deleted", 0)
+        for slab in (Slab(table, summary) for summary in table.slabs):
+            ids = [row_id for own, _ in table.fragments(slab.summary) for row_id in own]
+            assert slab.positions() == [row_id & 0xFFFFF for row_id in ids]
+            assert len(ids) == slab.summary["rows"]
+            lanes, words = lanes_of_rows(table, slab), set()
+            bounds = dict(slab.summary.get("bounds", {}))
+            for head in slab.heads:
+                is_spelled = head.place[-1:] == ("@",)
+                if is_spelled:
+                    pairs = times_of(lanes[head.field, head.casts, head.place[:-1], pa.string()])
+                else:
+                    pairs = lanes[head.field, head.casts, head.place, type_of(head.code)]
+                words |= check_lane(slab, head, pairs)
+                name = path_hash(head.field + b"%d" % head.casts, head.place)
+                if bounds.get(name, [None])[0] == head.code:
+                    ordinals = [int.from_bytes(key) for _, key in pairs]
+                    is_full = head.rows == len(ids)
+                    assert bounds.pop(name)[1:] == [
+                        min(ordinals),
+                        max(ordinals),
+                        is_full,
+                        is_spelled,
+                    ]
+                    seen.add("bounds")
+                seen.update(head.indexes, (step[0] for step in head.place))
+            assert len(lanes) == sum(head.place[-1:] != ("@",) for head in slab.heads)
+            assert (slab.index(b"w"), bounds) == (words, {})
+            seen.update("irregular" if t == b"\xff" else "shortened" for t, _ in words if 255 in t)
+    kinds = {"zones", "values", "hashes", "words", "bounds", "irregular", "shortened"}
+    assert seen == kinds | set(".=[{*#@")
