@@ -1,6 +1,7 @@
 """A table of an older format is upgraded by its first write, and `compact` moves its rows."""
 
 import shutil
+from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import index
 from persist.blob import open_blob
 from persist.testing import FaultyBlob
+from tests.index.table.driving import BATCHES, ENTRIES
 from tests.release import older, stranger
 from tests.release.conftest import FIXTURE, FIXTURE_2, Fixture, assert_same_columns
 from tests.release.test_format import check_contents, check_cursors, opened
@@ -32,7 +34,8 @@ def test_reading_a_table_of_format_2_writes_nothing(tmp_path):
         check_contents(db, fixture.expected, fixture.rows("kinds"))
         check_tables(db, fixture)
         events = db.table("events")
-        assert len(events.detect({"r": "level = 'warn'"}, dry_run=True)) == 200 + 1
+        alerts = events.detect({"r": "level = 'warn'"}, dry_run=True)
+        assert len(alerts) == fixture.rows("events")["level"].to_pylist().count("warn")
         assert (events.consumers(), events.indexes()) == ([], [])
         assert "actor.name" in events.fields()["path"].to_pylist()
         with pytest.raises(index.InputError, match="key"):
@@ -68,13 +71,13 @@ def test_the_first_write_is_one_entry_that_rewrites_no_data(old, tmp_path, write
 
 
 def test_keys_are_looked_up_in_the_old_index_and_not_in_the_rows(old, tmp_path):
-    blob = FaultyBlob(open_blob(old.copy(tmp_path)))
+    copy = old.copy(tmp_path)
     for keys in ([-1, 5], [-2, 6, 2000], [*range(-5000, -2), 7]):
-        table = opened(blob).table("people")
-        parts = [part.key for part in table._live.current().parts("rows") if not part.inline]
-        blob.calls.clear()
-        table.upsert(pa.table({"id": keys}))
-        assert parts and not any(blob.count("get", key) for key in parts)
+        table = opened(copy).table("people")
+        with patch("index.format.version.old_fragments", side_effect=AssertionError):
+            table.upsert(pa.table({"id": keys}))
+            with pytest.raises(AssertionError):  # That is how any old row would be read.
+                table.take([0])
         assert table.history(1)[0].deleted == sum(key > 0 for key in keys)
 
 
@@ -116,10 +119,11 @@ def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(tmp_path, folder, name,
     def keep(_):
         states.append(shutil.copytree(copy, tmp_path / str(len(states))))
 
-    blob.on("after", "put", "", keep, times=None)
+    blob.on("after", "put", ENTRIES, keep, times=None)
+    blob.on("after", "put", BATCHES, keep)  # Any later upload is just as invisible.
     table.delete(doomed)
     db.compact()
-    assert len(states) >= 6
+    assert len(states) >= 5
     for state in states:
         db = opened(state)
         table = db.table(name)

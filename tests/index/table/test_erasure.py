@@ -1,14 +1,17 @@
 """A deleted row never comes back, and after compaction and `gc` no object holds its values."""
 
+import io
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import index
-from tests.index.table.driving import BUCKET, ENTRIES, NOW, column, events, skip_to
-from tools.simulation.traces import traces
+from index.upkeep import compact
+from tests.index.table.driving import BUCKET, ENTRIES, NOW, column, events, opened, skip_to
+from tools.simulation.traces import sightings, traces
 
 
 def secrets(size):
@@ -45,7 +48,7 @@ def test_no_object_holds_a_deleted_rows_values(db, blob, indexed, size, appends)
     gone = [n for n in (0, 7, 512, 513, size - 1) if n < size]
     doomed = [data[n : n + 1].to_pylist()[0] for n in gone]
     needles = set().union(*map(needles_of, doomed))
-    assert len(traces(blob, needles)) > 3 * len(gone)  # Each text, and some numbers.
+    assert traces(blob, needles) >= needles - {row["number"].to_bytes(8)[1:] for row in doomed}
 
     t.delete("n IN :gone", {"gone": gone})
     db.compact()
@@ -165,3 +168,79 @@ def test_a_load_that_began_before_a_key_was_erased_does_not_bring_it_back(db, ot
     blob.on("before", "put", ENTRIES, erase)
     t.append([{"n": 2, "o": {"c": 1}}])
     assert (t.schema.field("o").type.names, t.count("o.c = 1"), db.verify()) == (["b", "c"], 1, [])
+
+
+def test_every_kind_of_record_shows_a_value_until_it_is_erased(blob):
+    """The needles lie among other values, so that those in byte planes are nowhere whole."""
+    moment, number = 1_900_000_000_123_457, 0x0123456789ABCD
+    rows = [
+        {"n": n, "at": 1_700_000_000_000_000 + n, "code": f"code{n % 9:04}"}
+        | {"o": {"size": n % 2 * 2**60, "text": f"word{n % 9:04}", "pool": {f"k{n:07}": 1}}}
+        for n in range(100)
+    ]
+    inner = {"size": number, "text": "WORDgone", "key gone": 1, "pool": {"k_pooled": 1}}
+    rows[50] |= {"at": moment, "code": "codegone", "o": inner}
+    db = opened(blob, fresh_rows=1, named_keys=8)
+    t = db.create_table("t", as_text(rows), index=["code", "o.size"], search=["o.text"], time="at")
+    for batch in t.consume("hook", "code = 'codegone'", timeout=0):
+        batch.ack()
+    t.detect({"rule": "o.text = 'WORDgone'"})
+    shown_by = {
+        b"codegone": {"rows", "dictionary", "values"},
+        b"wordgone": {"words"},
+        b"key gone": {"rows", "directory", "heads"},
+        b"k_pooled": {"rows", "dictionary"},
+        number.to_bytes(7): {"lane", "values"},
+        moment.to_bytes(7): {"lane", "directory", "heads", "summaries"},
+        moment.to_bytes(7, "little"): {"rows"},
+    }
+    found = sightings(blob, shown_by)
+    assert found >= {(kind, needle) for needle, kinds in shown_by.items() for kind in kinds}
+
+    t.delete("n = 50")
+    db.compact()
+    db.store.gc(NOW)
+    # An alert is a row of another table. Of its event, it has only the id and the time.
+    assert traces(blob, shown_by) <= {moment.to_bytes(7), moment.to_bytes(7, "little")}
+    db.table("alerts").delete("row = 50")
+    db.compact()
+    db.store.gc(NOW)
+    assert sightings(blob, shown_by) == set()
+    assert (t.count(), t.consumers(), db.verify()) == (99, ["alerts/rule", "hook"], [])
+
+
+def as_text(rows):
+    return index.Files(io.BytesIO("\n".join(map(json.dumps, rows)).encode()), format="jsonl")
+
+
+VOTES = [{"n": 0, "votes": {"ann@example.com": 1}}, {"n": 1, "votes": {"bob": 1}}]
+
+
+def test_a_restore_to_the_middle_of_a_compaction_still_erases_keys(db, blob):
+    t = db.create_table("t", as_text(VOTES))
+    t.delete("n = 0")
+    with patch.object(compact, "prepare_forgetting_keys", lambda _: None):
+        db.compact()
+    middle = t.version
+    db.compact()
+    t.restore(middle)
+    db.compact()
+    db.store.gc(NOW)
+    assert traces(blob, [b"ann@example.com"]) == set()
+
+
+@pytest.mark.parametrize("form", [list, as_text])
+@pytest.mark.parametrize("change", ["json", "string", "drop", "drift"])
+def test_keys_are_erased_from_a_column_that_has_changed(db, blob, form, change):
+    t = db.create_table("t", form(VOTES))
+    if change == "drift":
+        t.append(as_text([{"n": 2, "votes": [1]}]))
+    else:
+        t.set_type("votes", change.replace("drop", "json"))
+    if change == "drop":
+        t.drop_column("votes")
+    t.delete("n = 0")
+    db.compact()
+    db.store.gc(NOW)
+    assert sightings(blob, [b"ann@example.com"]) == set()
+    assert (t.count("n = 1" if change == "drop" else "votes.bob = 1"), db.verify()) == (1, [])
