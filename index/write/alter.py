@@ -11,7 +11,16 @@ from index.format.manifest import Field, Manifest
 from index.format.type_codes import code_of
 from index.format.version import TableVersion
 from index.input import after_rename
-from index.values import always_converts, canonical, is_keyed, parse_type, show_type
+from index.values import (
+    LOOSE,
+    always_converts,
+    canonical,
+    is_json,
+    is_keyed,
+    is_text,
+    parse_type,
+    show_type,
+)
 from index.write.commit import Apply, Edit, Outcome, check_name_is_free, commit, commit_edit
 from index.write.names import field_named, path_named
 from index.write.schema import new_field, target_of, with_fields, with_request, with_target
@@ -110,7 +119,10 @@ def set_type(version: TableVersion, name: str, kind: object) -> Outcome:
         manifest, field = version.manifest, field_named(version.manifest, name)
         if field.type == stored:
             return manifest
-        new = replace(field, code=code, casts=(*field.casts, (field.code, code)), respelled=False)
+        # Neither the cast nor the shape may keep the keys of objects, which must stay erasable.
+        is_written_out = pa.types.is_nested(field.type) and (is_text(stored) or is_json(stored))
+        casts = (*field.casts, (code_of(LOOSE) if is_written_out else field.code, code))
+        new = replace(field, code=code, casts=casts, respelled=False, shape_code=b"null")
         if not always_converts(field.type, stored):
             checks.check_stored(version, new, committing)
         return with_fields(manifest, [new])

@@ -12,7 +12,7 @@ from index.write.writer.group import CommitGroup
 from persist.limits import Limits
 from tools.servers.s3 import REPOSITORY
 from tools.simulation import process, simulate
-from tools.simulation.sabotage import SAFEGUARDS
+from tools.simulation.sabotage import SAFEGUARDS, TABLE_SAFEGUARDS
 from tools.simulation.scheduler import Baton
 
 PATHS = {
@@ -37,11 +37,19 @@ def test_no_seed_breaks_a_table():
     assert [str(outcome) for outcome in outcomes if outcome.failure] == []
     paths = {"append", "upsert", "ignore", "replace", "delete", "update", "query", "restore"}
     paths |= {"create_index", "set_type", "drop_column", "writer row", "writer row refused"}
+    paths |= {"slabs merged", "dead slab unlinked", "keys forgotten", "load in a transaction"}
+    paths |= {"batch acknowledged", "alert"}
     assert paths <= {path for it in outcomes for path in it.seen}
 
 
 def test_a_table_loses_loads_without_the_floor():
     with SAFEGUARDS["floor-after-create"]():
+        assert any(simulate(seed, tables=True).failure for seed in range(100))
+
+
+@pytest.mark.parametrize("safeguard", TABLE_SAFEGUARDS)
+def test_a_table_fails_without(safeguard):
+    with TABLE_SAFEGUARDS[safeguard]():
         assert any(simulate(seed, tables=True).failure for seed in range(100))
 
 

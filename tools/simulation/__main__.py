@@ -10,13 +10,15 @@ from contextlib import nullcontext
 from functools import partial
 
 from tools.simulation.run import Outcome, simulate
-from tools.simulation.sabotage import SAFEGUARDS
+from tools.simulation.sabotage import SAFEGUARDS, TABLE_SAFEGUARDS
+
+_SAFEGUARDS = SAFEGUARDS | TABLE_SAFEGUARDS
 
 
 def _run(
     options: argparse.Namespace, seed: int, trace: Callable[[str], object] | None = None
 ) -> Outcome:
-    with SAFEGUARDS[options.without]() if options.without else nullcontext():
+    with _SAFEGUARDS[options.without]() if options.without else nullcontext():
         return simulate(seed, trace, options.tables)
 
 
@@ -37,7 +39,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, help="how many processes run them")
     parser.add_argument("--seed", type=int, help="replay this seed alone")
     parser.add_argument("--tables", action="store_true", help="use a table, not bare streams")
-    parser.add_argument("--without", choices=SAFEGUARDS, help="switch this safeguard off")
+    parser.add_argument("--without", choices=_SAFEGUARDS, help="switch this safeguard off")
     options = parser.parse_args()
     if options.seeds < 1 or options.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1")

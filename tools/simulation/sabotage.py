@@ -8,6 +8,10 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
+from index.format import ranges
+from index.upkeep import compact
+from index.upkeep.rebuild import Rebuilt
+from index.watch import positions
 from persist import ExpiredError
 from persist.batch.reader import Reader
 from persist.batch.writer import BATCHES
@@ -57,6 +61,7 @@ def _batches_look_old(key: str) -> int | None:
 
 
 _ageless = SimpleNamespace(**{**vars(objects), "seqno_in": _batches_look_old})
+_never_overlapping = SimpleNamespace(**{**vars(ranges), "common": lambda *_: ()})
 
 SAFEGUARDS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "read-back": lambda: patch.object(Committer, "_landed", lambda *_: False),
@@ -76,4 +81,13 @@ SAFEGUARDS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "check-reads": lambda: patch.object(Reads, "check", lambda *_: None),
     "check-ranges": lambda: patch.object(Reads, "_changed", _changed_without_phantoms),
     "expire-readers": lambda: patch.object(Reader, "_pieces", _pieces_that_are_left),
+}
+
+
+# These matter only with `--tables`.
+TABLE_SAFEGUARDS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+    "rebuild-once": lambda: patch.object(Rebuilt, "is_valid_for", lambda *_: True),
+    "forget-keys": lambda: patch.object(compact, "prepare_forgetting_keys", lambda _: None),
+    "pass-once": lambda: patch.object(positions, "ranges", _never_overlapping),
+    "remember-origins": lambda: patch.object(positions, "origins_of", lambda _, ids: ids),
 }
