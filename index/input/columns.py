@@ -38,3 +38,8 @@ def check_width(names: Sized, limit: int, place: str) -> None:
             "ids, put them inside one object. "
             "--format lines keeps each line whole"
         )
+
+
+def from_keys(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Mark a batch whose column names were keys of objects. Such a name is data, and erasable."""
+    return batch.replace_schema_metadata({**(batch.schema.metadata or {}), b"keys": b"1"})

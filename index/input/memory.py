@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from index.errors import InputError
-from index.input.columns import no_rows
+from index.input.columns import from_keys, no_rows
 from index.input.options import Settings
 
 
@@ -30,7 +30,8 @@ def read_memory(data: object, settings: Settings) -> Iterator[pa.RecordBatch]:
     from index.input.typed import adjusted
 
     for batch in _batches(data, settings):
-        yield from adjusted(batch, settings, "")
+        parts = adjusted(batch, settings, "")
+        yield from map(from_keys, parts) if b"keys" in (batch.schema.metadata or {}) else parts
 
 
 def _batches(data: object, settings: Settings) -> Iterable[pa.RecordBatch]:
@@ -50,7 +51,7 @@ def _batches(data: object, settings: Settings) -> Iterable[pa.RecordBatch]:
     first, items = peek(data)
     if is_tabular(first):
         return chain.from_iterable(map(_stream, items))
-    return read_rows(items, settings)
+    return map(from_keys, read_rows(items, settings))
 
 
 def peek(items: Iterable[Any]) -> tuple[Any, Iterable[Any]]:

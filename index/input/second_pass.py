@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from index.errors import InputError
+from index.input.columns import from_keys
 from index.input.inference.decision import Readings
 from index.input.inference.mixed import as_loose
 from index.input.inference.reading import Reading, takes_text, without_nulls
@@ -72,7 +73,7 @@ class TextPiece(Piece):
         batch = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
         if cells.style.time in arrays:
             batch = batch.replace_schema_metadata({"time": cells.style.time})
-        return self._with_constants(batch, cells.origins)
+        return self._with_constants(from_keys(batch) if cells.style.json else batch, cells.origins)
 
     def _column(self, column: pa.DictionaryArray, name: str) -> pa.Array:
         try:

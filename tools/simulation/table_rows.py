@@ -36,7 +36,7 @@ class RowMaker:
         self._serial = FIRST_SERIAL
 
     def rows(self, keys: list[str], drifts: bool = False) -> list[Row]:
-        """Return one load's rows. With `drifts`, values are of several kinds, as only text may be."""
+        """Return one load's rows. With `drifts`, values are of several kinds, as text allows."""
         random = self._random
         self._markers.append(marker := "m" + random.randbytes(6).hex())
         shared: Row = {"tag": f"{random.choice(('odd', 'even'))} {marker}", "rank": _rank(marker)}

@@ -244,3 +244,20 @@ def test_keys_are_erased_from_a_column_that_has_changed(db, blob, form, change):
     db.store.gc(NOW)
     assert sightings(blob, [b"ann@example.com"]) == set()
     assert (t.count("n = 1" if change == "drop" else "votes.bob = 1"), db.verify()) == (1, [])
+
+
+@pytest.mark.parametrize("form", ["writer", "typed", "restaged"])
+def test_a_key_is_erasable_however_its_row_came(db, other, blob, form):
+    t = db.create_table("t", index.Files(io.BytesIO(b"n,m\n1,1\n"), types={"n": "int32"}))
+    row = {"n": 0, "m": 0, "ann@example.com": 1}
+    if form == "writer":
+        with t.writer() as writer:
+            writer.add(row)
+    else:
+        if form == "restaged":
+            blob.on("before", "put", ENTRIES, lambda _: other.table("t").set_type("m", "string"))
+        t.append(iter([row]))
+    t.delete("n = 0")
+    db.compact()
+    db.store.gc(NOW)
+    assert (traces(blob, [b"ann@example.com"]), t.schema.names) == (set(), ["n", "m"])
