@@ -1,11 +1,11 @@
-"""The API reference is current, and the docstrings that it is made from are complete."""
+"""The generated pages are current, and the docstrings that they are made from are complete."""
 
 import inspect
 import re
 
 import pytest
 
-from tools import reference
+from tools import flags, reference
 from tools.reference import SHARED, docstring, parameters
 
 
@@ -28,9 +28,10 @@ def gaps(function, shared=()):
     yield from (f"Raises: {name}" for name in sorted(raised - {*doc.entries("Raises"), *shared}))
 
 
-def test_the_page_is_current():
-    current = reference.PAGE.read_text(encoding="utf-8") == reference.page()
-    assert current, "run python -m tools.reference"
+@pytest.mark.parametrize("tool", [reference, flags], ids=lambda tool: tool.__name__)
+def test_the_page_is_current(tool):
+    current = tool.PAGE.read_text(encoding="utf-8") == tool.page()
+    assert current, f"run python -m {tool.__name__}"
 
 
 @pytest.mark.parametrize("module", reference.MODULES)
