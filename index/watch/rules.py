@@ -74,8 +74,8 @@ def runnable(rules: list[Rule], columns: Columns) -> list[tuple[Rule, Filter]]:
         try:
             found.append((rule, rule.bind(columns, lacking)))
         except QueryError as error:
-            lines = f"the rule {rule.name!r}{place} cannot run: {error}".split("\n")
-            notes.append("\n".join(map(printable, lines)))
+            cause = str(error).partition("\n")[0]  # The further lines draw the filter.
+            notes.append(printable(f"the rule {rule.name!r}{place} cannot run: {cause}"))
         else:
             notes += [f"in the rule {rule.name!r}, {each}" for each in dict.fromkeys(lacking)]
     if not found:
