@@ -18,8 +18,9 @@ from index.input.options import Settings
 from index.input.time_zones import has_other_zoning, with_other_zoning
 from index.values import LOOSE, convert, is_json, is_number, is_text, show_type
 from index.values.drift import MAX_DEPTH
-from index.values.parsing.checks import MisfitError
+from index.values.parsing.checks import MisfitError, require
 from index.values.parsing.times import exact_iso, parse_exact_moment
+from index.values.times import read_times
 from index.values.types import is_moment
 
 # A struct takes room for every field in every row, so a larger one than this goes as JSON.
@@ -166,7 +167,7 @@ def _array(
     if isinstance(array, pa.ChunkedArray):  # Arrow gives several chunks for over 2 GiB of text.
         array = array.cast(pa.large_binary() if kind == pa.binary() else pa.large_string())
         return array.combine_chunks()
-    return _as_known(array, wanted)
+    return _as_known(array, wanted, fixed)
 
 
 def _no_type(name: str, error: Exception) -> InputError:
@@ -177,13 +178,15 @@ def _no_type(name: str, error: Exception) -> InputError:
     )
 
 
-def _as_known(array: pa.Array, wanted: pa.DataType | None) -> pa.Array:
+def _as_known(array: pa.Array, wanted: pa.DataType | None, fixed: bool) -> pa.Array:
     """Cast to the table's type if every value survives that: 5.0 to 5, ISO text to a time."""
     kind = array.type
     if wanted is None or kind == wanted:
         return array
     try:
         if is_moment(wanted) and pa.types.is_string(kind):
+            # Only a named type makes a date of 20140328.
+            require(fixed or read_times(array).null_count == array.null_count)
             # Times that differ from the column in having a zone stay so, and thus get a note.
             differs = has_other_zoning(exact_iso(array), wanted)
             return parse_exact_moment(array, with_other_zoning(wanted) if differs else wanted)

@@ -96,6 +96,7 @@ def test_no_rows():
         ([0.1], pa.decimal128(3, 2), pa.array([Decimal("0.1")], pa.decimal128(3, 2))),
         ([True], pa.int64(), pa.array([True])),
         (["2025-03-14T12:00"], pa.timestamp("us"), pa.array([NOON])),
+        (["20140328"], pa.date32(), pa.array(["20140328"])),
         ([NOON], pa.date32(), pa.array([NOON])),
         ([{"k": 1}, "x", 5], None, loose('{"k":1}', '"x"', "5")),
         ([{"k": 1}], pa.string(), loose('{"k":1}')),
