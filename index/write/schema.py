@@ -169,6 +169,8 @@ class Draft:
                 f"the table is strict, so its type {show_type(field.type)} cannot become "
                 f"{show_type(kind)}. Convert the data, or set the type first"
             )
+        if field is not None and kind == LOOSE and field.name in self.manifest.named:
+            raise NeedsText(f"some values do not fit its type, {show_type(field.type)}")
         if field is not None:
             return retyped(field, kind)
         field = new_field(self.manifest, name, kind, taken, self._declared)

@@ -96,7 +96,7 @@ def test_sql_reads_json_text(run, drifted):
 @pytest.mark.parametrize(
     ("condition", "advice"),
     [
-        ("resources.ARN = 'x'", "column->>'$.field'"),
+        ("resources.ARN = 'x'", "list_contains(path, value)"),
         ("(resources->'ARN') IS NULL", "column->>'$.field'"),
         ("list_contains(tags, 'a')", "column->>'$[*]'"),
         ("search(tags, 'a')", "ILIKE '%word%'"),

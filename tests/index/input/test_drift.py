@@ -3,6 +3,7 @@
 import io
 import json
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -140,6 +141,16 @@ def test_odd_values_come_back_as_they_were(text, shown):
         table = db.create_table("t", io.StringIO(f'{{"x": {text}}}'))
         assert table.scan(as_json=True).read_all()["x"].to_pylist() == [text]
         assert str(table.scan().read_all()["x"][0].as_py()) == shown
+
+
+@pytest.mark.parametrize("form", [_as_file, list, pa.Table.from_pylist])
+def test_a_declared_struct_gains_fields_but_refuses_another_shape(form):
+    with index.open(MemoryBlob()) as db:
+        table = db.create_table("t", pa.schema({"s": pa.struct({"a": pa.int64()})}))
+        table.append(form([{"s": {"a": 1, "b": "x"}}]))
+        with pytest.raises(index.InputError, match=r"not fit .*struct"):
+            table.append(form([{"s": {"a": "x"}}]))
+        assert table.scan().read_all().to_pylist() == [{"s": {"a": 1, "b": "x"}}]
 
 
 def test_a_partition_value_of_another_kind_stops_no_load(tmp_path):
