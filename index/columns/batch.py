@@ -29,7 +29,7 @@ from index.format.manifest import ID_COLUMN
 from index.values import LOOSE, convert, is_keyed
 from index.values.buffers import Mask, from_numpy, text_array, valid
 from index.values.json_text import parse_all
-from persist.bulk import Ints, take
+from persist.bulk import Ints, indices, take
 
 
 class RowBatch:
@@ -47,6 +47,22 @@ class RowBatch:
         for at in range(0, len(self.ids), most):
             columns = {name: each[at : at + most] for name, each in self._stored.items()}
             yield RowBatch(columns, self.ids[at : at + most], self._limits)
+
+    @property
+    def size(self) -> int:
+        return sum([each.get_total_buffer_size() for each in self._stored.values()])
+
+    def joined(self, later: list["RowBatch"]) -> "RowBatch":
+        if not later:
+            return self
+        every = [self, *later]
+        columns = {n: pa.concat_arrays([each._stored[n] for each in every]) for n in self._stored}
+        return RowBatch(columns, np.concatenate([each.ids for each in every]), self._limits)
+
+    def taken(self, places: Ints) -> "RowBatch":
+        at = indices(places)
+        columns = {name: each.take(at) for name, each in self._stored.items()}
+        return RowBatch(columns, self.ids[places], self._limits)
 
     def split(self, path: Path, below: bool, as_text: bool = False) -> Iterator[Leaves]:
         """Yield the leaves at a path, those in a list that a string holds too, and maybe below."""

@@ -21,6 +21,7 @@ from index.values.buffers import from_numpy
 from index.values.types import LIST, OBJECT, count_fields
 from persist.bulk import Ints, indices
 
+_JOINED_BYTES = 16 * 1024 * 1024
 _STRUCT_VALUES_AT_ONCE = 1 << 20  # A struct has a slot for every field in every row, however rare.
 
 
@@ -40,8 +41,12 @@ def from_rows(
     version: TableVersion, ids: Ints, paths: Sequence[Path], keep: bool = True
 ) -> Iterator[Batch]:
     """Yield the values in the stored rows with these rising ids, in batches of bounded size."""
+    return _shown(batches_of(version, ids, paths, keep), paths)
+
+
+def _shown(stored: Iterable[RowBatch], paths: Sequence[Path]) -> Iterator[Batch]:
     width = sum([count_fields(path.type) for path in paths if path.type.num_fields])
-    for whole in batches_of(version, ids, paths, keep):
+    for whole in stored:
         for batch in whole.cut(max(1, _STRUCT_VALUES_AT_ONCE // width)) if width else (whole,):
             yield Batch(batch.ids, [batch.values(path) for path in paths])
 
@@ -105,12 +110,26 @@ def table_of(
     rising, order = ids[::-1].copy() if falling else ids, None
     if not falling and not (ids[1:] > ids[:-1]).all():
         rising, order = np.unique(ids, return_inverse=True)
-    batches = [
-        record_batch(b.arrays, len(b.ids), schema) for b in from_rows(version, rising, paths)
-    ]
-    if falling and paths:
-        batches = [each.take(indices(np.arange(len(each))[::-1])) for each in batches[::-1]]
+    # Making a wide struct has a high fixed cost, and so has reordering one. So both are done last.
+    stored = list(_joined(batches_of(version, rising, paths)))
+    if falling:
+        stored = [each.taken(np.arange(len(each.ids))[::-1]) for each in stored[::-1]]
+    elif order is not None and len(stored) == 1:
+        stored, order = [stored[0].taken(order)], None
+    batches = [record_batch(b.arrays, len(b.ids), schema) for b in _shown(stored, paths)]
     rows = pa.Table.from_batches(batches, schema)
     if order is None:
         return rows
     return rows.take(indices(order)) if paths else pa.table(record_batch([], len(ids), schema))
+
+
+def _joined(batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
+    held, size = list[RowBatch](), 0
+    for batch in batches:
+        if held and size + batch.size > _JOINED_BYTES:
+            yield held[0].joined(held[1:])
+            held, size = [], 0
+        held.append(batch)
+        size += batch.size
+    if held:
+        yield held[0].joined(held[1:])

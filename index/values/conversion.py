@@ -36,7 +36,8 @@ def convert(array: pa.Array, type: pa.DataType) -> pa.Array:
         return pa.chunked_array([convert(chunk, type) for chunk in array.chunks], type)
     try:
         if array.type == LOOSE and type != LOOSE:
-            return _convert(from_json(array, type), type)
+            read = from_json(array, type)
+            return read if read.type == type else _convert(read, type)
         if is_json(type) and is_text(canonical(array.type)):
             # A whole column of text is JSON already. Text in a field is a JSON string.
             return check_json(_convert(array, type.storage_type), type)
