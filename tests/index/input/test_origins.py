@@ -18,7 +18,7 @@ import index
 from index import Files, InputError
 from index.input import InputLimits, prepare
 from persist import StorageError
-from tests.index.input.reading import joined, table
+from tests.index.input.reading import joined, table, values
 from tests.index.input.test_files import parquet, zipped
 
 LAKE = {
@@ -193,7 +193,7 @@ def test_file_objects():
     packed = io.BytesIO(gzip.compress(b"n\n" + b"1\n" * 500))
     source = prepare(Files([io.StringIO("n\né\n"), packed]), {}, InputLimits(block_bytes=16))
     assert not source.repeatable
-    assert joined(source.batches({}))["n"].to_pylist() == ["é"] + ["1"] * 500
+    assert values(joined(source.batches({}))["n"]) == ["é"] + [1] * 500
     assert table(io.BytesIO(parquet({"n": [1]})))["n"].to_pylist() == [1]
     with pytest.raises(InputError, match=r"new_only \(--new-only\) needs files with names"):
         prepare(Files(io.BytesIO(), new_only=True), {})
