@@ -30,7 +30,7 @@ class RowQueries(TableBase):
     @property
     def former_names(self) -> dict[str, str]:
         """Each name that a column has had before it was renamed, with its present one."""
-        fields = self._live.current().manifest.by_name.values()
+        fields = self._seen().manifest.by_name.values()
         return {former: field.name for field in fields for former in field.former_names}
 
     def count(

@@ -64,12 +64,12 @@ class Table(Alters, ChangeQueries, Summaries, Frames, Watching):
     @property
     def indexed(self) -> list[str]:
         """The columns and paths that are indexed."""
-        return names_with(self._live.current().manifest, searched=False)
+        return names_with(self._seen().manifest, searched=False)
 
     @property
     def searched(self) -> list[str]:
         """The columns and paths for which a search index was asked for by name."""
-        return names_with(self._live.current().manifest, searched=True)
+        return names_with(self._seen().manifest, searched=True)
 
     @property
     def time(self) -> str | None:
@@ -97,7 +97,7 @@ class Table(Alters, ChangeQueries, Summaries, Frames, Watching):
 
         No filter, id or cursor that is given to the view reaches another row, and none of its
         answers or messages shows a value of one. So it can take filters from people who may see
-        only these rows. Its structs have only the fields that its rows have, and any other is null.
+        only these rows. Of the keys of objects, it has only those of its rows. Any other is null.
 
         Returns:
             The view. It refuses every change, `history` and `indexes` with `RejectedError`.

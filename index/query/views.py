@@ -1,7 +1,7 @@
 """What a view sees of a version: a table from which every other row has been deleted.
 
 No query gives anything of a deleted row, so none needs to know that it runs on a view. The keys of
-objects are values too, so a view's structs have only the fields that its own rows have.
+objects are values too, so a view has only those fields and columns that its own rows have.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,14 +12,14 @@ from msgspec.structs import asdict, replace
 from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_SIZE
-from index.filters import TRUE, Filter
+from index.filters import TRUE, Filter, paths_of
 from index.filters.names import Columns
 from index.filters.paths import innermost
 from index.filters.tree import all_of
 from index.format import ranges
 from index.format.ids import NO_ROWS, Buckets, inside, without
 from index.format.lazy import lazy
-from index.format.manifest import Field, Manifest
+from index.format.manifest import Field, Manifest, gone_hash
 from index.format.ranges import Ranges
 from index.format.rows import Batch, RowReader
 from index.format.slabs import Slab
@@ -39,6 +39,12 @@ class _ViewField(Field, frozen=True):
 
 
 class _ViewManifest(Manifest, frozen=True):
+    built_by: bytes = b""
+
+    @lazy
+    def recipe(self) -> bytes:
+        return self.built_by
+
     @lazy
     def query_types(self) -> dict[str, pa.DataType]:
         types = Manifest(self.fields).query_types
@@ -98,13 +104,24 @@ def scope_of(version: TableVersion) -> Filter:
 
 def _narrowed_manifest(matcher: Matcher, shares: list[tuple[Slab, BitMap]]) -> Manifest:
     manifest = matcher.version.manifest
-    structs = [f for f in manifest.by_name.values() if pa.types.is_struct(innermost(f.query_type))]
-    absent = absent_routes(matcher, shares, structs)
-    shown = {field.id: narrowed(field.query_type, (field.id, ()), absent) for field in structs}
-    fields = tuple(
-        replace(_ViewField(**asdict(field)), shown_code=code_of(shown[field.id]))
-        if field.id in shown
-        else field
-        for field in manifest.fields
-    )
-    return _ViewManifest(**asdict(replace(manifest, fields=fields)))
+    known = {
+        path.column for path in paths_of(scope_of(matcher.version)) | paths_of(matcher.plan.where)
+    }
+    known.add(manifest.key_name or "")
+    columns = manifest.by_name.values()
+    optional = {f.id for f in columns if f.follows_keys and f.name not in known}
+    structs = {f.id for f in columns if pa.types.is_struct(innermost(f.query_type))}
+    absent = absent_routes(matcher, shares, [f for f in columns if f.id in optional | structs])
+
+    def seen(field: Field) -> Field:
+        if field.id in optional and (field.id, ()) in absent:
+            return replace(field, dropped=True)
+        if field.id not in structs:
+            return field
+        shown = narrowed(field.query_type, (field.id, ()), absent)
+        return replace(_ViewField(**asdict(field)), shown_code=code_of(shown))
+
+    fields = tuple(map(seen, manifest.fields))
+    hidden = [gone_hash(b"", f.name) for f in fields if f.dropped and f.id in optional]
+    own = replace(manifest, fields=fields, gone=(*manifest.gone, *hidden))
+    return replace(_ViewManifest(**asdict(own)), built_by=manifest.recipe)

@@ -39,6 +39,7 @@ def theirs(n, word):
     size = sum(word.encode())
     return {
         "tenant": word,
+        f"top_{word}": 1,
         "ts": START - timedelta(days=size),
         "n": size + n,
         "text": f"{word} {n}",
@@ -65,7 +66,7 @@ def world(folder, word, source, limits):
 
 # A tenant may guess at the secret, so these name it. It shows if an answer differs between worlds.
 PATHS = [None, "n", "ts", "text", "votes", "votes.ann", "votes.deep", "items", "items.sku", "nope"]
-PATHS += ["theirs_only", "body.code", "votes.zsecrex", "body.zsecrex", "votes.ann.x"]
+PATHS += ["theirs_only", "body.code", "votes.zsecrex", "body.zsecrex", "votes.ann.x", "top_zsecrex"]
 PATHS += [f"{above}.{SECRET}" for above in ("votes", "votes.deep", "items", "theirs_only", "body")]
 FILTERS = [None, "n > 10", "text = 'x') OR (TRUE", "tenant != 'me'", "_id = 3", "NOT n = 2"]
 FILTERS += [f"search('{SECRET}')", f"search(votes, '{SECRET}')", f"text LIKE '{SECRET}%'"]
@@ -202,6 +203,20 @@ def test_it_answers_as_the_table_does_with_both_filters(db):
         assert view.facet("text", where) == t.facet("text", both)
     dataset = view.to_dataset()  # noqa: F841
     assert duckdb.sql("SELECT count(*) FROM dataset WHERE n > 10").fetchall() == [(6,)]
+
+
+def test_a_column_from_other_rows_keys_is_hidden_and_one_from_a_schema_is_not(db):
+    given = [{"tenant": "a", "n": None}, {"tenant": "b", "n": 1}]
+    view = db.create_table("keys", given).where("tenant = 'a'")
+    assert (rows(view), view.count("n IS NULL"), view.facet("n")) == (
+        [{"tenant": "a"}],
+        1,
+        {None: 1},
+    )
+    assert view.page(columns=["n"], order_by="n").rows.to_pylist() == [{"n": None}]
+    assert view.where("n = 1").to_dataset().to_table().to_pydict() == {"tenant": []}
+    declared = db.create_table("declared", pa.Table.from_pylist(given))
+    assert declared.where("tenant = 'a'").schema == declared.schema
 
 
 def test_it_is_live_and_keeps_the_parameters_that_it_was_given(db):
