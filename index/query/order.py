@@ -147,8 +147,8 @@ class Walk:
 
     def _summarised(self, slab: Slab) -> tuple[int, int]:
         path = self._path
-        field = self._matcher.version.manifest.by_name[path.column]
-        if self._bounded and (bounds := bounds_of(slab, field, path)) is not None:
+        field = self._matcher.version.manifest.by_name.get(path.column)  # It may be gone.
+        if field and self._bounded and (bounds := bounds_of(slab, field, path)) is not None:
             kind = type_of(bounds.code)
             if takes(path, kind) and self._is_monotone(kind):
                 low, high = self._converted((bounds.low, bounds.high), kind)
