@@ -108,15 +108,23 @@ PROBES = {
     "count": each_filter(lambda view, where: view.count(where)),
     "ids": each_filter(lambda view, where: list(view.ids(where))),
     "where": each_filter(lambda view, where: (own := view.where(where), own.schema, len(own))[1:]),
-    "take": [lambda view: view.take(range(40)), lambda view: view.take(range(40), as_json=True)]
-    + each_path(lambda view, path: view.take([1, 2, 3], [path])),
+    "take": [
+        lambda view: view.take(range(40)),
+        lambda view: view.take(range(40), as_json=True),
+        *each_path(lambda view, path: view.take([1, 2, 3], [path])),
+    ],
     "page": each_filter(lambda view, where: first_pages(view, where, budget=0))
     + each_path(lambda view, path: first_pages(view, None, order_by=path, columns=[path]))
     + [lambda view: forged(view, 3), lambda view: forged(view, 99)],
-    "scan": each_path(lambda view, path: view.scan(columns=[path], order_by=path).read_all())
-    + [lambda view: view.scan().read_all()],
-    "context": each_path(lambda view, path: view.context(10, 2, 2, [path]))
-    + [lambda view: view.context(3), lambda view: view.context(0)],
+    "scan": [
+        *each_path(lambda view, path: view.scan(columns=[path], order_by=path).read_all()),
+        lambda view: view.scan().read_all(),
+    ],
+    "context": [
+        *each_path(lambda view, path: view.context(10, 2, 2, [path])),
+        lambda view: view.context(3),
+        lambda view: view.context(0),
+    ],
     "explain": each_filter(
         lambda view, where: (view.explain(where), view.explain(where, run=True))
     ),
