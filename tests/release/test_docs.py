@@ -79,6 +79,12 @@ def test_the_examples(page, tmp_path, monkeypatch, request):
     run(text, str(page), monkeypatch)
 
 
+def test_the_example_of_the_readme_can_be_run_twice(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        run((REPOSITORY / "README.md").read_text(), "README.md", monkeypatch)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,6 +1,7 @@
 """What only a whole process shows: its imports, signals, pipes and locale."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -36,16 +37,17 @@ def test_the_flights(run, location):
     assert not modules & {"pandas"}
 
 
-def test_the_demo_starts_afresh(tmp_path, capsys):
-    (tmp_path / "stale").touch()
-    demo.main(tmp_path)
-    out = capsys.readouterr().out
-    assert [line.split()[0] for line in out.splitlines() if line.count(" ms ") == 2] == COUNTS
-    assert out.count(" SFO ") == 10
-    times = [line.split()[0] for line in out.splitlines() if " SFO " in line]
-    assert times == sorted(times, reverse=True)
-    assert "2013-12-01" in out.partition("by month")[2]
-    assert out.splitlines()[-3].split()[:2] == ["LGA", "104662"]
+def test_the_demo_starts_afresh_and_finds_the_intruder(tmp_path, capsys):
+    (tmp_path / "store").mkdir()
+    (tmp_path / "store/stale").touch()
+    demo.main(tmp_path / "store", events=1000)
+    _, load, detect, query, hunt, compare = capsys.readouterr().out.split("$ bitstrata ")
+    assert "added 1,043 rows" in load
+    assert detect.count("made an administrator") == detect.count("read from outside") == 1
+    assert query.count(" backup ") == 5
+    assert re.search(r"203.0.113.7 +sourceIPAddress +43 ", hunt)
+    assert re.search(r"sourceIPAddress +203.0.113.7 +40 ", compare)
+    assert re.findall(r"(\d+) .* ms .* ms ", compare) == COUNTS
 
 
 def test_queries_import_nothing_heavy(run):
