@@ -11,7 +11,7 @@ from index.bitmap.posting import as_bitmap64
 from index.errors import InputError, QueryError
 from index.format import ranges
 from index.format.ids import Buckets, common, extent, ids_of, without
-from index.format.manifest import Field, Manifest, new_id
+from index.format.manifest import Field, Manifest, gone_hash, new_id
 from index.format.version import TableVersion
 from index.query.fetch import table_of
 from index.query.matcher import Matcher, MatcherFor
@@ -46,14 +46,18 @@ def seen_from(present: TableVersion, meta: BlobMeta, retyped: bool = True) -> Ta
     A column that it did not have is null. One whose type has been set since is read as the present
     type if `retyped`, which is an `InputError` for a value that does not fit.
     """
-    then = present.at(meta)
-    if then.manifest.fields == present.manifest.fields:
+    then, gone = present.at(meta), present.manifest.gone
+    if then.manifest.fields == present.manifest.fields and then.manifest.gone == gone:
         return then
     columns = present.manifest.by_name.values()
     fields = [_as_then(field, then.manifest, retyped) for field in columns]
+    # A column that has since left with its last row still has its values there.
+    left = (f for f in then.manifest.by_name.values() if f.id not in present.manifest.by_id)
+    names = {field.name.lower() for field in fields}
+    fields += [f for f in left if gone_hash(b"", f.name) in gone and f.name.lower() not in names]
     shown = {field.id for field in fields}
     hidden = [replace(f, dropped=True) for f in then.manifest.fields if f.id not in shown]
-    manifest = replace(then.manifest, fields=(*fields, *hidden))
+    manifest = replace(then.manifest, fields=(*fields, *hidden), gone=gone)
     return then.under(manifest)
 
 

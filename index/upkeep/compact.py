@@ -81,8 +81,10 @@ def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) 
         results = executor.map(_run, [_Job(ticket, version.streams, group) for group in groups])
         for group, result in zip(groups, results, strict=True):
             version = _replaced(version, [group], result, counts)
+    if (outcome := commit(version, prepare_forgetting_keys)).edit is not None:
+        # A fresh row that has come meanwhile is stored in the type that still had those keys.
+        version = flush(outcome.version)
     for prepare in (
-        prepare_forgetting_keys,
         _prepare_leaving_older_format,
         prepare_conversion,
         _prepare_forgetting_history,

@@ -229,7 +229,9 @@ class Tables:
             if not is_compacted:  # One round must be enough.
                 database.compact()
         store.gc(timedelta(0))
-        gone = self._maker.markers_beyond(ledger.contents[-1].rows.values())
+        gone = self._maker.markers_beyond(rows := ledger.contents[-1].rows.values())
+        if not rows and (table := main_table(database)) is not None:  # It keeps its columns.
+            gone = [marker for marker in gone if marker not in map(str.encode, table.schema.names)]
         ledger.require(not (left := sightings(world.storage, gone)), f"{left} were not erased")
 
     def _run(self, store: Store, change: Change, send: _Send, may_refuse: bool = False) -> None:

@@ -1,6 +1,7 @@
 """A deleted row never comes back, and after compaction and `gc` no object holds its values."""
 
 import io
+import itertools
 import json
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ import pytest
 
 import index
 from index.upkeep import compact
+from persist.testing import FaultyBlob
 from tests.index.table.driving import BUCKET, ENTRIES, NOW, column, events, opened, skip_to
 from tools.simulation.traces import sightings, traces
 
@@ -261,3 +263,22 @@ def test_a_key_is_erasable_however_its_row_came(db, other, blob, form):
     db.compact()
     db.store.gc(NOW)
     assert (traces(blob, [b"ann@example.com"]), t.schema.names) == (set(), ["n", "m"])
+
+
+def test_an_append_in_the_middle_of_a_compaction_keeps_no_key():
+    for step in itertools.count():
+        db, other = opened(blob := FaultyBlob()), opened(blob.inner)
+        t = db.create_table("t", VOTES)
+        t.delete("n = 0")
+
+        def append(_, other=other):
+            other.table("t").append([{"n": 2, "votes": {"bob": 2}}])
+
+        blob.on("before", "put", ENTRIES, append, skip=step)
+        db.compact()
+        blob.heal()
+        db.store.gc(NOW)
+        assert sightings(blob, [b"ann@example.com"]) == set()
+        if t.count() == 1:
+            break
+    assert step >= 3
