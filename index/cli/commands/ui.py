@@ -1,5 +1,6 @@
 """`ui`: the explorer in the browser."""
 
+import os
 from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
@@ -45,7 +46,9 @@ def ui(
             f"the explorer needs {error.name}. Install bitstrata with its extra `ui`, "
             "or run: pip install starlette uvicorn"
         ) from error
-    open_store = partial(index.open, store, read_only=True, timeout=_STORAGE_SECONDS)
+    # The message of a timeout advises this variable, so it must count here too.
+    timeout = None if os.environ.get("BITSTRATA_STORAGE_TIMEOUT") else _STORAGE_SECONDS
+    open_store = partial(index.open, store, read_only=True, timeout=timeout)
     server = Server(open_store, store, port)
     say(server.address)
     note("Anyone on this machine who has that address can read the store. Ctrl-C stops.")

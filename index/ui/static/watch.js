@@ -2,7 +2,7 @@
 //
 // The question is quick whatever the filter, so it also tells a slow query from failing storage.
 
-import { ask } from "./api.js";
+import { ask, Failure } from "./api.js";
 import { byId, refill } from "./dom.js";
 import { failureLine } from "./notices.js";
 
@@ -32,6 +32,7 @@ async function look({ page, onNews, onRecovery }) {
     if (hasRecovered) onRecovery();
     else if (shown === page()) onNews(newest);
   } catch (failure) {
+    if (!(failure instanceof Failure)) throw failure;
     isTroubled = !failure.isGone;
     showTrouble(isTroubled && failure);
     if ((failure.isGone || failure.kind === "token") && shown && shown === page())

@@ -20,9 +20,11 @@ from index.cli import main
 from index.ui import rows, summaries
 from persist import StorageError
 from persist.testing import FaultyBlob
+from tests.conftest import fresh_url
 from tests.index.cli.conftest import spawn
 from tests.index.ui.conftest import START, Site
 from tests.index.ui.tables import logs
+from tools.servers import Fault, proxy_server
 
 QUESTIONS = {
     "count": {},
@@ -91,6 +93,14 @@ def test_the_command_says_why_it_cannot_start(store, tmp_path, capsys, monkeypat
     monkeypatch.delitem(sys.modules, "index.ui.server")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "extra `ui`" in refusal(store)
+
+
+def test_the_variable_that_a_timeout_advises_sets_the_wait(moto, monkeypatch, capsys):
+    monkeypatch.setenv("BITSTRATA_STORAGE_TIMEOUT", "0.5")
+    with proxy_server(moto) as proxy:
+        proxy.inject(Fault(stall=3, times=None))
+        assert main(["ui", fresh_url(proxy, monkeypatch), "--port", "0", "--no-browser"]) == 1
+    assert "BITSTRATA_STORAGE_TIMEOUT" in capsys.readouterr().err  # Not "there is no store".
 
 
 def test_no_data_is_served_without_the_token(site):
