@@ -109,14 +109,19 @@ def _described(value: object) -> Iterator[str]:
             yield _wrapped(f"**{heading}:** {body}")
 
 
-def _class(name: str, cls: type) -> Iterator[str]:
-    short = name.rpartition(".")[2]
+def is_constructed(cls: type) -> bool:
+    """Say whether users make these themselves, and are not only handed them."""
     is_record = dataclasses.is_dataclass(cls) or hasattr(cls, "__match_args__")
+    return not issubclass(cls, Exception) and (is_record or "Args" in docstring(cls).sections)
+
+
+def describe_class(name: str, cls: type) -> Iterator[str]:
+    short = name.rpartition(".")[2]
     if issubclass(cls, Exception):
         yield f"A kind of {' and '.join(f'`{base.__name__}`' for base in cls.__bases__)}."
     elif issubclass(cls, enum.Enum):
         yield f"One of {', '.join(f'`{member.name}`' for member in cls)}."
-    elif is_record or "Args" in docstring(cls).sections:
+    elif is_constructed(cls):
         yield _call(name, cls)
     yield from _described(cls)
     for member, value in members(cls).items():
@@ -139,7 +144,7 @@ def _module(module: str) -> Iterator[str]:
         name, value = f"{module}.{short}", names[short]
         yield f"### {name}"
         if inspect.isclass(value):
-            yield from _class(name, value)
+            yield from describe_class(name, value)
         else:
             yield _call(name, value)
             yield from _described(value)

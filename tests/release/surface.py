@@ -1,60 +1,57 @@
-"""The public interface as lines of text. `python -m tests.release.surface` records what is new.
+"""What the manual shows, as lines of text. `python -m tests.release.surface` records what is new.
 
 Each line is one promise, so a compatible change only ever adds lines. Recording never takes one
 away.
 """
 
 import dataclasses
-import enum
 import inspect
 import re
-from importlib import import_module
+from functools import cache
 from inspect import Parameter
 from pathlib import Path
-from typing import Literal, get_args, get_origin, get_type_hints
 
 from index.cli import parser
+from tools import flags, reference
 
 RECORD = Path(__file__).with_name("surface.txt")
-MODULES = ("persist", "persist.testing", "index")
 
-# Users are handed these, and never construct them.
-_HANDED_OUT = {"ArrangementSource", "Snapshot", "Store", "Stream", "Table", "Transaction"}
-_PROTOCOLS = {"__enter__", "__exit__", "__iter__", "__len__", "__bytes__"}
+_FOR_CONTRIBUTORS = {"architecture", "format", "format-tables", "performance"}
+_PROTOCOLS = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__len__"}
+_PROTOCOLS |= {"__bytes__", "__contains__", "__getitem__"}
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def exported():
-    """Yield each public name, with its module in front, and its value."""
-    for module in map(import_module, MODULES):
-        for name in module.__all__:
-            yield f"{module.__name__}.{name}", getattr(module, name)
-
-
-def _is_ours(value):
-    return getattr(value, "__module__", "").split(".")[0] in MODULES
+    """Yield each name of the reference, with its module in front, and its value."""
+    for module in reference.MODULES:
+        for name, value in reference.exported(module).items():
+            yield f"{module}.{name}", value
 
 
 def is_class(value):
-    return inspect.isclass(value) and _is_ours(value)
+    return inspect.isclass(value) and reference.is_ours(value)
 
 
-def methods(cls):
-    """Return a class's public methods and properties, bar those from other libraries."""
-    found = {}
-    for base in filter(_is_ours, reversed(cls.__mro__)):
-        for name, value in vars(base).items():
-            function = getattr(value, "fget", None) or getattr(value, "__func__", value)
-            # The tests of `BlobContract` are for pytest to find, under any name.
-            public = name in _PROTOCOLS or not name.startswith(("_", "test_"))
-            if public and inspect.isfunction(function) and _is_ours(function):
-                found[name] = getattr(cls, name)
-    return found
+@cache
+def _used_in_the_manual():
+    """Return the attributes that its pages use or name."""
+    pages = set(reference.PAGE.parent.rglob("*.md")) - {reference.PAGE}
+    text = "".join(page.read_text() for page in pages if page.stem not in _FOR_CONTRIBUTORS)
+    return set(re.findall(r"[.`](\w+)", text))
+
+
+def _shown(name, cls):
+    """Return a class's methods, and those of its attributes that users are told of."""
+    section = "".join(reference.describe_class(name, cls))
+    told = _used_in_the_manual() | set(re.findall(r"(?:[.`(]|,\s+)(\w+)", section))
+    ours = (vars(base) for base in cls.__mro__ if reference.is_ours(base))
+    return {*reference.members(cls), *(_attributes(cls) & told), *(_PROTOCOLS & set().union(*ours))}
 
 
 def _attributes(cls):
     names = set()
-    for base in filter(_is_ours, cls.__mro__):
+    for base in filter(reference.is_ours, cls.__mro__):
         names.update(inspect.get_annotations(base))
         names.update(name for name, value in vars(base).items() if not inspect.isroutine(value))
         initializer = vars(base).get("__init__")
@@ -91,30 +88,16 @@ def class_lines(name, cls):
             yield f"{name} is a {base.__name__}"
     if issubclass(cls, tuple):
         yield f"{name} unpacks as {', '.join(cls._fields)}"
-    plain = cls.__init__ is object.__init__ and not hasattr(cls, "__match_args__")
-    error = issubclass(cls, Exception) and not inspect.isfunction(cls.__init__)
-    special = issubclass(cls, enum.Enum) or getattr(cls, "_is_protocol", False)
-    if not (plain or error or special or cls.__name__ in _HANDED_OUT):
+    if reference.is_constructed(cls):
         yield from signature_lines(name, cls)
-    own = methods(cls)
-    yield from (f"{name}.{member}" for member in {*own, *_attributes(cls)})
-    for member, value in own.items():
-        if callable(value) and member not in _PROTOCOLS:
+    yield from (f"{name}.{member}" for member in _shown(name, cls))
+    for member, value in reference.members(cls).items():
+        if callable(value):
             yield from signature_lines(f"{name}.{member}", value)
-
-
-def _choices(hint):
-    """Read them off the annotation, since Typer's releases keep them in different places."""
-    if isinstance(hint, enum.EnumType):
-        return [member.value for member in hint]
-    if get_origin(hint) is Literal:
-        return get_args(hint)
-    return [choice for inner in get_args(hint) for choice in _choices(inner)]
 
 
 def command_lines(name, command):
     yield name
-    hints = get_type_hints(inspect.unwrap(command.callback))
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     for each in command.params:
         if each in arguments:
@@ -124,7 +107,7 @@ def command_lines(name, command):
             value = "" if each.is_flag else " VALUE..." if each.multiple else " VALUE"
             lines = [f"{name} {flag}{value}" for flag in (*each.opts, *each.secondary_opts)]
         yield from lines
-        yield from (f"{lines[0]} may be {choice}" for choice in _choices(hints[each.name]))
+        yield from (f"{lines[0]} may be {choice}" for choice in flags.choices(command, each.name))
         if isinstance(each.default, str | int | float) and not each.required:
             yield f"{lines[0]} = {getattr(each.default, 'value', each.default)!r}"
     yield f"{name} requires {sum(each.required for each in command.params)}"

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+import persist
 from index.cli import main, parser
 from tests.release import surface
+from tools import reference
 
 
 def test_nothing_recorded_is_gone():
@@ -18,6 +20,14 @@ def test_everything_public_is_recorded():
     new = sorted(surface.present() - surface.recorded())
     advice = "to promise these for good, run `python -m tests.release.surface`:\n"
     assert not new, advice + "\n".join(new)
+
+
+def test_what_the_manual_does_not_show_is_not_promised(monkeypatch):
+    monkeypatch.setattr(persist.Map, "untold", 1, raising=False)
+    lines = surface.present()
+    assert {"persist.ConflictError.seal", "index.Files() keyword new_only"} <= lines
+    assert "persist.Map.untold" not in lines
+    assert not [line for line in lines if line.startswith(("persist.Map(", "index.Writer("))]
 
 
 @pytest.mark.parametrize(
@@ -46,8 +56,8 @@ def test_every_name_and_method_has_a_docstring():
             # Dataclasses and named tuples make one up from their fields.
             if not value.__doc__ or value.__doc__.startswith(f"{value.__name__}("):
                 missing.append(name)
-            for member, method in surface.methods(value).items():
-                if not member.startswith("__") and not inspect.getdoc(method):
+            for member, method in reference.members(value).items():
+                if not inspect.getdoc(method):
                     missing.append(f"{name}.{member}")
         elif inspect.isfunction(value) and not value.__doc__:
             missing.append(name)
