@@ -23,7 +23,9 @@ from index.filters import (
     Path,
     Search,
 )
+from index.filters.arrays import boolean_array
 from index.filters.pairs import compare_pairs
+from index.filters.substrings import has_substring
 from index.format.limits import TableLimits
 from index.format.manifest import ID_COLUMN
 from index.values import LOOSE, convert, is_keyed
@@ -118,7 +120,7 @@ class RowBatch:
         path = condition.path
         found: Iterable[Leaves]
         if isinstance(condition, Search):
-            found = self._searched(path)
+            found = self._searched(condition)
         else:
             found = self.leaves(path, condition.reads_quoted, condition.reads_objects)
             if condition.reads_whole:
@@ -128,11 +130,15 @@ class RowBatch:
             if len(rows) and condition.reads(values.type):
                 yield rows if isinstance(condition, IsNull) else rows[condition.test(values)]
 
-    def _searched(self, path: Path) -> Iterator[Leaves]:
+    def _searched(self, search: Search) -> Iterator[Leaves]:
         """Yield what a search looks in. Within a path, each key below it counts as a value."""
-        if path == WHOLE_ROW:
+        if (path := search.path) == WHOLE_ROW:
             for column in self._stored.values():
-                found = Splitter(self._limits).add(column, self.rows).leaves()
+                rows = self.rows
+                if column.type == LOOSE and search.shows_in_json:  # This spares parsing the rest.
+                    may = search.test(column.storage) | has_substring(column.storage, "\\")
+                    column, rows = column.filter(boolean_array(may)), rows[may]
+                found = Splitter(self._limits).add(column, rows).leaves()
                 yield from (each for each in found if each.place[-1:] != (POOLED_KEYS,))
             return
         for each in self.split(path, below=True):

@@ -1,6 +1,7 @@
 """The index of values: the rows that have each distinct value."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from index.bitmap.posting import positions_of
+from index.bitmap.posting import BUCKET_SIZE, positions_of
 from index.columns.directory import VALUES
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
 from index.format.ids import NO_ROWS, less
 from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict, is_single, sought
-from index.indexes.postings import Listing, listed
+from index.indexes.postings import Listing, Postings, listed
 from index.values import ValueSet, decode_keys, has_ordinals, is_keyed, is_text
 from persist.bulk import Ints, KeyRange, binary_array
 
 _FEW_NUMBERS = _FEW_TEXTS = 1024
 _MOST_RANGES = 32
+_OBJECT_BYTES = 400  # About what Python takes for a few small objects.
 
 
 class Keys(NamedTuple):
@@ -41,24 +43,37 @@ def keys_of(values: ValueSet, kind: pa.DataType) -> Keys:
 def keys_for(lane: Lane, condition: Condition) -> Keys | None:
     """Return the keys by which an index could find the rows that pass, if there are any."""
     if (values := condition.passing(lane.type)) is None:
-        return _keys_in_any_case(lane, condition)
+        return None
     keys = keys_of(values, lane.type)
     # A row that has one of the values that fail may also have one that passes.
     return None if keys.is_inverse and lane.head.has_several else keys
 
 
-def _keys_in_any_case(lane: Lane, condition: Condition) -> Keys | None:
-    """A small dictionary tells in which spellings a lane has some texts."""
-    head, wanted = lane.head, condition.in_lower_case
-    if wanted is None or not (is_text(lane.type) and head.zones and head.distinct <= _FEW_TEXTS):
-        return None
-    if (spellings := lane.records.memo.get(name := head.name_of(VALUES))) is None:
-        spellings, lowered = {}, pc.utf8_lower(lane.dictionary).to_pylist()
+def _in_any_case(lane: Lane, condition: Condition) -> Sequence[str] | None:
+    """Return the texts that pass, in lower case, if a small dictionary can tell their spellings."""
+    head = lane.head
+    is_small = head.zones and head.distinct <= _FEW_TEXTS and is_text(lane.type)
+    return condition.in_lower_case if is_small else None
+
+
+def _holders_in_any_case(lane: Lane, postings: Postings, texts: Sequence[str]) -> BitMap:
+    """Many rules ask for the same few texts, so each one's rows stay in the cache."""
+
+    def spellings() -> tuple[dict[str, list[KeyRange]], int]:
+        found: dict[str, list[KeyRange]] = {}
+        lowered = pc.utf8_lower(lane.dictionary).to_pylist()
         for text, key in zip(lowered, lane.keys.to_pylist(), strict=True):
-            spellings.setdefault(text, []).append(key)
-        lane.records.memo[name] = spellings
-    keys = sorted({key for text in wanted for key in spellings.get(text, ())})
-    return Keys([(key, key + b"\0") for key in keys], binary_array(keys), False)
+            found.setdefault(text, []).append((key, key + b"\0"))
+        return found, 3 * lane.keys.nbytes + _OBJECT_BYTES * len(found)
+
+    def holders(text: str) -> tuple[BitMap, int]:
+        rows = postings.holders(known[text])
+        return rows, _OBJECT_BYTES + min(2 * len(rows), BUCKET_SIZE // 8)
+
+    name, derived = lane.head.name_of(VALUES).hex(), lane.records.derived
+    known = derived(f"spellings in {name}", spellings)
+    found = [derived(f"{name} {text}", partial(holders, text)) for text in texts if text in known]
+    return found[0] if len(found) == 1 else NO_ROWS.union(*found)
 
 
 class _Values(IndexKind):
@@ -77,7 +92,7 @@ class _Values(IndexKind):
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         if (keys := keys_for(lane, condition)) is None:
-            return None
+            return None if _in_any_case(lane, condition) is None else 0.1
         if keys.singles is not None:
             return 0.1 if len(keys.ranges) <= FEW_VALUES else len(keys.ranges) / 64
         if len(keys.ranges) > _MOST_RANGES:
@@ -85,6 +100,8 @@ class _Values(IndexKind):
         return self.postings(lane).count_blocks(keys.ranges)
 
     def lookup(self, lane: Lane, condition: Condition) -> Verdict:
+        if (texts := _in_any_case(lane, condition)) is not None:
+            return Verdict(_holders_in_any_case(lane, self.postings(lane), texts), NO_ROWS)
         keys, postings = keys_for(lane, condition), self.postings(lane)
         assert keys is not None
         if keys.singles is None or len(keys.ranges) <= FEW_VALUES:

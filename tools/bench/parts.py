@@ -14,6 +14,7 @@ from tools.bench import (
     nested,
     remote,
     report,
+    rules,
     side_by_side,
     small_files,
     starting,
@@ -62,6 +63,7 @@ class Bench:
         if NestedDuckDb in peers and self._options.regimes:
             yield title.format("a hunt"), nested.hunt(self._stores, events, seed)
             yield title.format("compare"), compare.compare(self._stores, events)
+            yield title.format("detections"), rules.detection(self._stores, events, seed)
             yield title.format("an investigation"), nested.investigation(self._stores, events, seed)
 
     def nested_s3(self) -> Tables:
