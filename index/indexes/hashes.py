@@ -52,13 +52,13 @@ def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return state
 
 
-def _terms(hashes: NDArray[np.uint64]) -> pa.Array:
+def as_terms(hashes: NDArray[np.uint64]) -> pa.Array:
     return binary_from(np.full(len(hashes), 4), hashes.astype(">u4"))
 
 
 def terms_for(keys: pa.Array) -> pa.Array:
     """Return the sorted terms under which some keys would be listed."""
-    return _terms(np.unique(hashed(keys))) if len(keys) else keys
+    return as_terms(np.unique(hashed(keys))) if len(keys) else keys
 
 
 class _Hashes(IndexKind):
@@ -74,7 +74,7 @@ class _Hashes(IndexKind):
         pairs = pairs[np.r_[True, pairs[1:] != pairs[:-1]]]
         hashes = pairs >> np.uint64(32)
         starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True])
-        return Listing(_terms(hashes[starts[:-1]]), starts, pairs.astype(np.uint32))
+        return Listing(as_terms(hashes[starts[:-1]]), starts, pairs.astype(np.uint32))
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         keys = keys_for(lane, condition)

@@ -50,7 +50,8 @@ class _Lead:
 
     name: Name
     bound: int
-    counts: Counts | None = None  # In the matches, once they have been counted.
+    hashes: Counts | None = None  # These two are of the matches, once they have been counted.
+    counts: Counts | None = None
 
 
 def compare(matcher: Matcher, baseline: Matcher | None, limit: int) -> pa.Table:
@@ -112,21 +113,32 @@ class _Ranking:
         return [_Lead(name, min(sums[name.folded], self.matches)) for name in names]
 
     def _count(self, leads: list[_Lead]) -> None:
-        """Count the values that the matches have at some paths, which makes their bounds exact."""
-        names = [lead.name for lead in leads]
-        spelled_so, reached = np.sum(
-            list(self._in_each(lambda sides: sides.holders(names))), axis=0
-        )
-        # A spelling that no match has is no finding, even if it reaches the values of one.
-        names = [names[at] for at in np.flatnonzero((spelled_so > 0) & (reached >= self._least))]
-        pieces: dict[Name, list[Counts]] = {name: [] for name in names}
-        for found in self._in_each(lambda sides: sides.in_matches(names)) if names else ():
-            for name, counts in zip(names, found, strict=True):
-                pieces[name].append(counts)
-        for lead in leads:
-            own, least = pieces.get(lead.name, []), self._least
-            lead.counts = added(own if sum(c.most for c in own) >= least else []).at_least(least)
-            lead.bound = lead.counts.most
+        """Count what the matches have at some paths: the values, or first their hashes."""
+        names, least = [lead.name for lead in leads], self._least
+        bounds = np.sum(list(self._in_each(lambda sides: sides.holders(names))), axis=0)
+        by_hash, by_value = [], []
+        for lead, (spelled_so, reached, hashed) in zip(leads, bounds.T.tolist(), strict=True):
+            # A spelling that no match has is no finding, even if it reaches the values of one.
+            lead.bound = reached if spelled_so else 0
+            if lead.bound >= least:
+                (by_hash if hashed and lead.hashes is None else by_value).append(lead)
+        names = [lead.name for lead in by_hash]
+        for lead, counts in self._added(by_hash, lambda sides: sides.hashes_in_matches(names)):
+            lead.hashes, lead.bound = counts, counts.most
+        wanted = {
+            each.name: each.hashes and each.hashes.at_least(least).values for each in by_value
+        }
+        for lead, counts in self._added(by_value, lambda sides: sides.in_matches(wanted)):
+            lead.counts, lead.bound = counts, counts.most
+
+    def _added(
+        self, leads: list[_Lead], count: Callable[[Sides], list[Counts]]
+    ) -> Iterator[tuple[_Lead, Counts]]:
+        """Add up each lead's counts over the slabs, and keep those that are high enough."""
+        by_lead = zip(*self._in_each(count), strict=True) if leads else ()
+        for lead, pieces in zip(leads, by_lead, strict=True):
+            may_reach = sum(each.most for each in pieces) >= self._least
+            yield lead, added(pieces if may_reach else []).at_least(self._least)
 
     def _finish(self, leads: list[_Lead]) -> None:
         """Count in the baseline the values that could be among the best, and keep the best."""

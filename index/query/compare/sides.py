@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +16,27 @@ from index.filters import Path
 from index.format.ids import NO_ROWS, both, ids_in, less
 from index.format.lazy import lazy
 from index.format.manifest import Field
-from index.indexes.hashes import HASH_INDEX, terms_for
 from index.indexes.slab import SlabIndex
-from index.indexes.values import VALUE_INDEX
 from index.query.compare.counts import Counts, Rows, added, counted, counted_in, counts_of
+from index.query.compare.hashing import as_hashes, counted_hashes, is_hashed, rows_that_may_have
 from index.query.context import Context
 from index.query.fetch import batches_of
 from index.query.fields import fields_without_lanes
 from index.values import is_keyed, is_text
-from index.values.spelling import spelled
-from persist.bulk import Ints, order_of, take
+from persist.bulk import Ints
 
 _MANY = 4096  # Of more values than this, those that no match has are not worth holding.
+_FEW_ROWS = 32  # The blocks of more would push the lanes out of the cache.
+
+
+class _Wanted(NamedTuple):
+    """The values to count, or their hashes. Counting others does no harm."""
+
+    values: pa.Array | None
+    hashes: pa.Array | None
+
+
+_ANY = _Wanted(None, None)
 
 
 class Sides:
@@ -48,28 +58,47 @@ class Sides:
         return [self._in_rows, self._index.directory.commonest if is_laned else {}]
 
     def holders(self, names: Sequence[Name]) -> Ints:
-        """Bound how many matches share a value under each name: so spelled, and in any case."""
-        found = np.zeros((2, len(names)), np.int64)
+        """Bound how many matches share a value under each name.
+
+        The bounds are for that very spelling, for any, and for values that only hashes count.
+        """
+        found = np.zeros((3, len(names)), np.int64)
         lanes = [self._lanes(name) if self._matches.bitmap else [] for name in names]
         self._expect([lane for own in lanes for lane in own or ()], NO_ROWS)
         for at, (name, own) in enumerate(zip(names, lanes, strict=True)):
             if own is None:
-                found[:, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
+                found[:2, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
             for lane in own or ():
-                found[0 if lane.head.steps == name.steps else 1 :, at] += _most(lane, self._matches)
+                most = lane.rows.intersection_cardinality(self._matches.bitmap)
+                if most := min(most, lane.head.commonest or most):
+                    is_own = lane.head.steps == name.steps
+                    found[:, at] += (most * is_own, most, most * is_hashed(lane))
         return found
 
-    def in_matches(self, names: Sequence[Name]) -> list[Counts]:
-        for name, counts in self._counted(dict.fromkeys(names), self._matches).items():
+    def hashes_in_matches(self, names: Sequence[Name]) -> list[Counts]:
+        """Count the matches by the hashes of their values, which spares reading the rows."""
+        found = {}
+        for name in names:
+            lanes = self._lanes(name) or []
+            if lanes and all(is_hashed(lane) or lane.head.zones for lane in lanes):
+                found[name] = added([counted_hashes(lane, self._matches) for lane in lanes])
+        others = self._counted({name: _ANY for name in names if name not in found}, self._matches)
+        return [found[name] if name in found else as_hashes(others[name]) for name in names]
+
+    def in_matches(self, hashes: dict[Name, pa.Array | None]) -> list[Counts]:
+        """Count the matches by value. One whose hash is not among those given may be left out."""
+        wanted = {name: _Wanted(None, own) for name, own in hashes.items()}
+        for name, counts in self._counted(wanted, self._matches).items():
             self._counts[name] = counts.at_least(1) if len(counts.counts) > _MANY else counts
-        return [self._counts[name] for name in names]
+        return [self._counts[name] for name in hashes]
 
     def in_baseline(self, wanted: dict[Name, pa.Array]) -> list[Ints]:
         """Count the rows of the baseline that have each of some values."""
         # A lane's totals never change, so where fewer rows are outside the baseline, read those.
         are_fewer = len(self._outside.bitmap) < len(self._baseline.bitmap)
         coded = {name: lane for name in wanted if are_fewer and (lane := self._counted_lane(name))}
-        direct = self._counted({n: wanted[n] for n in wanted if n not in coded}, self._baseline)
+        others = {name: _Wanted(own, None) for name, own in wanted.items() if name not in coded}
+        direct = self._counted(others, self._baseline)
         self._expect(list(coded.values()), self._index.stored)
         return [
             self._less_outside(name, coded[name], values)
@@ -125,9 +154,12 @@ class Sides:
         return lanes
 
     def _counted_lane(self, name: Name) -> Lane | None:
-        """Return a name's only lane, if that is stored and its values are often repeated."""
-        lanes = self._lanes(name) or []
-        return lanes[0] if len(lanes) == 1 and lanes[0].head.distinct else None
+        """Return a name's only lane, if that is stored and its totals are worth keeping."""
+        if len(lanes := self._lanes(name) or []) != 1:
+            return None
+        head = lanes[0].head
+        is_few = head.distinct or head.count <= _MANY or head.type == pa.bool_()
+        return lanes[0] if head.zones and is_few else None
 
     def _less_outside(self, name: Name, lane: Lane, wanted: pa.Array) -> Ints:
         self._context.check()
@@ -141,34 +173,33 @@ class Sides:
             return counts_of(wanted, totals._replace(counts=totals.counts - outside.counts))
         return counts_of(wanted, totals) - counts_of(wanted, outside)
 
-    def _counted(self, wanted: dict[Name, pa.Array | None], rows: Rows) -> dict[Name, Counts]:
+    def _counted(self, wanted: dict[Name, _Wanted], rows: Rows) -> dict[Name, Counts]:
         found: dict[Name, Counts] = {}
         stored: dict[Name, list[Lane]] = {}
         among, unread = rows.bitmap, BitMap()
-        for name, values in wanted.items():
+        for name, own in wanted.items():
             if (lanes := self._lanes(name) if among else []) is None:
                 unread |= among
             elif all(lane.head.zones for lane in lanes):
                 stored[name] = lanes
             else:
-                unread.update(*(both(among, _rows_that_may_have(lane, values)) for lane in lanes))
+                unread.update(*(both(among, rows_that_may_have(lane, *own)) for lane in lanes))
         self._expect([lane for lanes in stored.values() for lane in lanes], among)
         for name, lanes in stored.items():
             self._context.check()
-            found[name] = counted_in(lanes, rows, wanted[name])
-        others = {name: values for name, values in wanted.items() if name not in stored}
+            found[name] = counted_in(lanes, rows, wanted[name].values)
+        others = {name: own for name, own in wanted.items() if name not in stored}
         return found | self._counted_in_rows(others, unread) if others else found
 
-    def _counted_in_rows(
-        self, wanted: dict[Name, pa.Array | None], rows: BitMap
-    ) -> dict[Name, Counts]:
+    def _counted_in_rows(self, wanted: dict[Name, _Wanted], rows: BitMap) -> dict[Name, Counts]:
         paths = {name: path_of(self._fields[name.folded[0]], name) for name in wanted}
         pieces: dict[Name, list[Counts]] = {name: [] for name in wanted}
         ids = ids_in(self._index.slab.bucket, rows)
-        for batch in batches_of(self._index.version, ids, paths.values()) if len(ids) else ():
-            for name, values in wanted.items():
+        version, keep = self._index.version, len(ids) <= _FEW_ROWS or not self._index.slab.id
+        for batch in batches_of(version, ids, paths.values(), keep) if len(ids) else ():
+            for name, own in wanted.items():
                 self._context.check()
-                pieces[name].append(counted(batch.leaves(paths[name]), values))
+                pieces[name].append(counted(batch.leaves(paths[name]), own.values))
         return {name: added(own) for name, own in pieces.items()}
 
     def _expect(self, lanes: list[Lane], rows: BitMap) -> None:
@@ -187,28 +218,3 @@ def by_path(counts: dict[Name, int]) -> Counter[Folded]:
 
 def path_of(field: Field, name: Name) -> Path:
     return Path(field.name, name.steps, "any", pa.string())
-
-
-def _most(lane: Lane, rows: Rows) -> int:
-    """Bound how many of some rows share a value of a lane, without reading any value."""
-    head, most = lane.head, lane.rows.intersection_cardinality(rows.bitmap)
-    most = min(most, head.commonest or most)
-    if most < 2 or head.zones or HASH_INDEX.name not in head.indexes:
-        return most
-    most = 0  # Its values are only in the rows, which are slow to read. Equal ones share a hash.
-    for page in HASH_INDEX.postings(lane).pages():
-        hashes, holders = page.numbers_of(np.arange(len(page.terms)))
-        most = max(most, np.bincount(hashes[rows.mask[holders]]).max(initial=0))
-    return int(most)
-
-
-def _rows_that_may_have(lane: Lane, values: pa.Array | None) -> BitMap:
-    """Text that is nearly all different is only in the rows, but an index says in which."""
-    if values is None or not is_text(lane.type):
-        return lane.rows
-    keys = spelled(values).view(pa.large_binary())
-    if HASH_INDEX.name in lane.head.indexes:
-        return HASH_INDEX.postings(lane).holders_of(terms_for(keys))
-    if VALUE_INDEX.name in lane.head.indexes:
-        return VALUE_INDEX.postings(lane).holders_of(take(keys, order_of(keys, presorted=False)))
-    return lane.rows
