@@ -59,4 +59,4 @@ def main(store: Path = Path(".demo"), events: int = 50_000) -> None:
     investigate(str(store), folder)
     count_flights(store)
     command = Path(sys.executable).with_name("bitstrata")
-    say("", f"Try `make ui`, or: {command} fields {store} trail")
+    say("", f"Try the table `trail` in `make ui`, or: {command} fields {store} trail")
