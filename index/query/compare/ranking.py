@@ -116,7 +116,7 @@ class _Ranking:
         """Count what the matches have at some paths: the values, or first their hashes."""
         names, least = [lead.name for lead in leads], self._least
         bounds = np.sum(list(self._in_each(lambda sides: sides.holders(names))), axis=0)
-        by_hash, by_value = [], []
+        by_hash, by_value = list[_Lead](), list[_Lead]()
         for lead, (spelled_so, reached, hashed) in zip(leads, bounds.T.tolist(), strict=True):
             # A spelling that no match has is no finding, even if it reaches the values of one.
             lead.bound = reached if spelled_so else 0
