@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from index.errors import InputError
 from index.filters import TRUE, Filter
+from index.filters.paths import innermost
 from index.format import ranges
 from index.format.ids import Buckets, add_ids, ids_of, inside
 from index.format.manifest import Manifest
@@ -24,6 +25,7 @@ from index.query.live import LiveTable
 from index.query.matcher import Matcher
 from index.values.buffers import from_numpy, text_array
 from index.values.times import TIME_TYPE
+from index.values.types import is_moment
 from index.watch.positions import Move, not_yet_given, prepare_moves, read_positions
 from index.watch.rules import Rule, runnable
 from index.write import load as loading
@@ -115,10 +117,11 @@ def _times(matcher: Matcher, ids: Buckets) -> Iterator[pa.Array]:
     if (path := version.manifest.time_path) is None:
         yield pa.nulls(sum(map(len, ids.values())), TIME_TYPE)
         return
-    paths = [replace(path, view="time", type=TIME_TYPE)]
+    kind = innermost(path.type)
+    paths = [replace(path, view="time", type=kind if is_moment(kind) else TIME_TYPE)]
     pieces = [piece for bucket in sorted(ids) for piece in version.pieces(bucket, ids[bucket])]
     for own in version.in_waves(lambda p: list(read(matcher.index_of(p[0]), p[1], paths)), pieces):
-        yield from (batch.arrays[0] for batch in own)
+        yield from (batch.arrays[0].cast(TIME_TYPE, safe=False) for batch in own)
 
 
 def _store(version: TableVersion, findings: list[_Finding], alerts: pa.Table, into: str) -> None:

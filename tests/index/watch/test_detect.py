@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
 import index
@@ -49,6 +50,22 @@ def test_an_alert_has_the_events_time_and_no_other_value(db, tmp_path, time, nes
     same = {"rule": "ann", "level": None, "table": "t"}
     assert alerts == [{**same, "row": row, "time": own} for row, own in enumerate(times)]
     assert (rows(db.table("found")), db.table("found").time) == (alerts, "time")
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (pa.timestamp("ns"), 86_400 * 10**9 + 789),
+        (pa.timestamp("s", "Asia/Tokyo"), 86_400),
+        (pa.date32(), 1),
+        (pa.struct({"ts": pa.timestamp("ns")}), {"ts": 86_400 * 10**9 + 789}),
+    ],
+)
+def test_a_time_of_any_type_becomes_microseconds_in_utc(db, kind, value):
+    data = pa.table({"time": pa.array([value], kind)})
+    t = db.create_table("t", data)
+    t.append(data)
+    assert t.detect({"all": "TRUE"})["time"].to_pylist() == [datetime(1970, 1, 2, tzinfo=UTC)] * 2
 
 
 def test_a_dry_run_stores_nothing_and_needs_no_right_to_write(blob, db):
