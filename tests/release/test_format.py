@@ -12,12 +12,14 @@ import pytest
 import index
 import persist
 from index import BitmapIndex, BitmapKey, ScanDirection
+from index.format import limits
 from persist.state.commands import Command
 from tests.release import stranger
 from tests.release.conftest import FIXTURE, FIXTURE_2, FIXTURE_3, assert_same_columns, in_any_order
 from tests.release.stranger_tables import Table
 from tools import fixture
 from tools.fixture.__main__ import main
+from tools.fixture.streams import LIMITS
 
 
 def opened(location, **options):
@@ -58,7 +60,9 @@ def each(any_format, tmp_path):
     return any_format.copy(tmp_path), any_format.expected, any_format.rows("kinds")
 
 
-def test_it_reads(each):
+def test_it_reads(each, monkeypatch):
+    # `verify` splits the rows again, and must pool the keys that the fixture's writer did.
+    monkeypatch.setattr(limits, "_DEFAULT", limits.TableLimits(named_keys=LIMITS.named_keys))
     copy, expected, kinds = each
     with opened(copy, read_only=True) as db:
         check_contents(db, expected, kinds)
