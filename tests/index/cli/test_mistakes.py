@@ -1,6 +1,7 @@
 import os
 import shlex
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -68,14 +69,16 @@ def test_wrong_usage_is_exit_2(run, line):
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "load"])
 def test_only_load_makes_a_missing_store(run, name):
+    Path("list").write_text("x")
     rest = dict.fromkeys(("facet", "histogram", "aggregate", "delete"), "t c")
     rest |= {"diff": "t --since 1", "update": "t TRUE --set a=1", "restore": "t --to 1"}
+    rest |= {"compare": "t c", "context": "t 0", "hunt": "list", "detect": "t --rule a=c"}
     rest = (rest | {"alter": "t --add-index a"}).get(name, "t")
     alone = name in ("status", "log", "compact", "gc", "verify", "ui")
     result = run(name, "s", *([] if alone else rest.split()), code=1)
     assert result.err.startswith("error: there is no store at ")
     assert result.err.count("\n") == 1
-    assert os.listdir() == []
+    assert os.listdir() == ["list"]
 
 
 def test_a_missing_bucket(run, s3_url):

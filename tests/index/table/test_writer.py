@@ -92,7 +92,7 @@ def test_many_threads_on_two_handles_race_for_each_key(blob):
 
             with ThreadPoolExecutor(16) as pool:
                 errors = list(pool.map(call, range(300)))
-        assert {type(error) for error in errors} == {type(None), InputError}
+        assert {type(error) for error in errors} == {type(None), DuplicateKeyError}
         winners = [number for number, error in enumerate(errors) if error is None]
         assert sorted(column(table, "caller", "k > 0")) == winners
         assert sorted(column(table, "k")) == list(range(101))
