@@ -95,11 +95,13 @@ class Edits(TableBase):
                 taken. With `Files(new_only=True)`, the files that it does not name have landed.
         """
         replaces = None if replace_where is None else self._question(replace_where, params, None)
-        load = loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces, tx=tx)
+        load = loading.Load(
+            data, due.after, on_conflict, idempotency_key, executor, progress, replaces, tx=tx
+        )
         if tx is None:
             return self._load(load)
         with self._live.handle.step(tx):
-            loading.land(self._live.current(), load)
+            loading.load(self._live.current(), load)
         return None
 
     def upsert(
@@ -124,7 +126,9 @@ class Edits(TableBase):
         Raises:
             InputError: The table has no key, or the data cannot be read or does not fit.
         """
-        return self._load(loading.Load(data, "replace", idempotency_key, executor, progress))
+        return self._load(
+            loading.Load(data, due.after, "replace", idempotency_key, executor, progress)
+        )
 
     def writer(
         self,

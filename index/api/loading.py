@@ -25,10 +25,12 @@ from persist import (
 from persist.bulk import Handle, check_name
 
 if TYPE_CHECKING:
+    from index.upkeep import due
     from index.write import commit as loop
     from index.write import load as loading
     from index.write import receipts
 else:
+    due = LazyModule("index.upkeep.due")
     loading = LazyModule("index.write.load")
     loop = LazyModule("index.write.commit")
     receipts = LazyModule("index.write.receipts")
@@ -81,7 +83,7 @@ class Loading:
                 `exist_ok`, also if the existing table has another key.
         """
         check_name("table", name)
-        load = loading.Load(data, on_conflict, idempotency_key, executor, progress)
+        load = loading.Load(data, due.after, on_conflict, idempotency_key, executor, progress)
         blank = _blank(index, key, search, time, strict)
         if not exist_ok:
             self._handle.check_writable()
@@ -149,7 +151,9 @@ class Loading:
         self._handle.check_writable()
         find = partial(self._version_or_blank, name, _blank(index, key, search, time))
         replaces = None if replace_where is None else Question(self._handle, replace_where, params)
-        request = loading.Load(data, on_conflict, idempotency_key, executor, progress, replaces)
+        request = loading.Load(
+            data, due.after, on_conflict, idempotency_key, executor, progress, replaces
+        )
         return load_and_report(find, request, on_lost_race)
 
     def preview(self, name: str, data: object, rows: int = 5) -> pa.Table:

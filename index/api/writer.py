@@ -4,6 +4,7 @@ from typing import Self
 
 from index.errors import InputError
 from index.query.live import LiveTable
+from index.upkeep import due
 from index.write.load import Load
 from index.write.staging import OnConflict
 from index.write.writer.buffer import Buffer
@@ -22,7 +23,7 @@ class Writer:
         self, live: LiveTable, max_delay: float, max_rows: int, *, on_conflict: OnConflict = "error"
     ) -> None:
         live.handle.check_writable()
-        Load(None, on_conflict)  # Refuses an unknown word.
+        Load(None, due.after, on_conflict)  # Refuses an unknown word.
         if on_conflict != "error" and live.current().manifest.key_name is None:
             raise InputError(f"on_conflict={on_conflict!r} needs a table with a key")
         if isinstance(max_delay, bool) or not (
@@ -30,7 +31,7 @@ class Writer:
         ):
             raise InputError(f"max_delay must be seconds, zero or more, not {max_delay!r}")
         max_rows = whole_number("max_rows", max_rows, 1, None, InputError)
-        self._buffer = Buffer(live, max_delay, max_rows, on_conflict)
+        self._buffer = Buffer(live, max_delay, max_rows, on_conflict, due.after)
 
     def add(self, row: object) -> RowFuture:
         """Copy a row into the buffer. If that is full, first wait for room.

@@ -27,6 +27,7 @@ WINDOW_BYTES = 1 << 20  # The start of a file's last record is looked for this f
 Kind = Literal["log", "table"] | None
 
 _LAST_FIELDS = re.compile(r"(?<![^,;|\t\n])([^,;|\t\r\n]+)\r?\n(?:.*[,;|\t])?([^,;|\t\n]+)\Z")
+_HEADER_LINES = 50
 _BOOLEANS = ("true", "false")
 _skim_lines = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
@@ -66,7 +67,8 @@ class Ending:
         if len(tail) == length and b"\n" not in tail and self._is_unrecognised():
             return length
         start = self._last_record(tail, len(tail) == length)
-        if start < 0 or (self._parses(tail[start:], length) and not self._ends_in_a_value(tail)):
+        is_cut = self._ends_in_a_value(tail) or self._may_end_in_a_key()
+        if start < 0 or (self._parses(tail[start:], length) and not is_cut):
             return 0
         return len(tail) - start
 
@@ -115,6 +117,15 @@ class Ending:
             return value not in _BOOLEANS and any(word.startswith(value) for word in _BOOLEANS)
         alike = re.sub(r"\d", "0", above).startswith(re.sub(r"\d", "0", value))
         return alike and read_time(above.upper()) is not None and read_time(value.upper()) is None
+
+    def _may_end_in_a_key(self) -> bool:
+        """Whether half a key could be taken for another row's, and replace that row for good."""
+        key, content = self._settings.replacing_key, self._content
+        entry = content.document.entry
+        if key is None or self._format not in DELIMITED or entry.is_quiet or entry.bucket:
+            return False
+        lines = content.head.replace(b"\0", b"").decode(errors="replace").lower().splitlines()
+        return any(line.rstrip("\"' ").endswith(key.lower()) for line in lines[:_HEADER_LINES])
 
     def _last_record(self, tail: bytes, whole: bool) -> int:
         return last_record(self._format, self._content, tail, self._settings, whole)

@@ -113,7 +113,9 @@ class Settings:
         strict: bool,
         former_types: FormerTypes,
         named: frozenset[str] = frozenset(),
+        replacing_key: str | None = None,
     ) -> None:
+        self.replacing_key = replacing_key
         self.given, self.earlier, self.limits = given, earlier, limits
         self.skip_bad_rows, self.strict = skip_bad_rows, strict
         self.known, self.former_types = ByName(known), ByName(former_types)

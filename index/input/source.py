@@ -49,6 +49,7 @@ class Source:
     named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
     stored_texts: Callable[[str], pa.Array] | None = None  # Gives some values of a text column.
     mixed: frozenset[str] = frozenset()  # Columns to read as `LOOSE`, whatever their type is.
+    replacing_key: str | None = None  # The table's key, if the rows replace those that have it.
     quiet: bool = False  # It writes no notes.
     # Once the files have been surveyed: the real name of each, in order, with its number of rows.
     counts: list[tuple[str, int]] = field(default_factory=list)
@@ -137,7 +138,9 @@ class Source:
         skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
         options = self._given, self._earlier
         known = {**known, **dict.fromkeys(self.mixed, LOOSE)}
-        return Settings(*options, known, self._limits, skip, strict, former, self.named)
+        return Settings(
+            *options, known, self._limits, skip, strict, former, self.named, self.replacing_key
+        )
 
     def _planned(self, findings: Iterable[Any], settings: Settings) -> list[Piece]:
         from index.input.planning import plan

@@ -42,6 +42,13 @@ _OUTGROWN: tuple[Role, ...] = ("catalog", "zones", "lanes")  # Streams of the ol
 _log = logging.getLogger("index")
 
 
+class BeginAgainError(Exception):
+    """Rows were read or stored for a table that has changed since, so that must be done again.
+
+    After a `StaleError` the rows still hold, and only the change is prepared again.
+    """
+
+
 @dataclass(slots=True)
 class Edit:
     """What one commit does to a table."""
@@ -63,6 +70,8 @@ class Edit:
 
 Apply = Callable[[TableVersion], Edit | None]
 Prepare = Callable[[TableVersion], Apply | None]
+Upkeep = Callable[[TableVersion, Edit | None], TableVersion]
+"""Does what a commit has made due, and gives the table as it then is."""
 
 
 class Outcome(NamedTuple):

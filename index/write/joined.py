@@ -10,10 +10,7 @@ from contextlib import suppress
 
 from index.errors import InputError
 from index.format.version import TableVersion
-from index.upkeep import due
-from index.write.commit import Apply, Edit, Prepare, commands_of
-from index.write.feeds.records import FilesTakenError
-from index.write.schema_merge import ColumnsChangedError
+from index.write.commit import Apply, BeginAgainError, Edit, Prepare, Upkeep, commands_of
 from index.write.staging import NewRows
 from persist import BlobMeta, ConflictError, ExpiredError, NotFoundError, Transaction
 from persist.bulk import Command, Plan, StaleError
@@ -21,8 +18,7 @@ from persist.bulk import Command, Plan, StaleError
 
 def join(tx: Transaction, version: TableVersion, begin: Callable[[], Prepare]) -> None:
     """Add a change to a transaction. `begin` gives it anew, with nothing yet worked out."""
-    change = _Change(version, begin)
-    version.handle.join(tx, change.prepare, change.keep_up)
+    version.handle.join(tx, _Change(version, begin).prepare)
 
 
 def join_rows(
@@ -31,6 +27,7 @@ def join_rows(
     rows: NewRows,
     change_of: Callable[[NewRows], Prepare],
     stage_again: Callable[[TableVersion, NewRows], NewRows],
+    upkeep: Upkeep,
 ) -> None:
     """Add a load to a transaction. Its rows are staged again if their columns change meanwhile."""
 
@@ -41,13 +38,18 @@ def join_rows(
             nonlocal own, rows
             try:
                 return own(version)
-            except ColumnsChangedError:
+            except BeginAgainError:
                 own = change_of(rows := stage_again(version, rows))
                 return own(version)
 
         return prepare
 
-    join(tx, version, begin)
+    def keep_up(meta: BlobMeta) -> None:
+        with suppress(NotFoundError):  # Another thread has dropped the table, in the same entry.
+            upkeep(version.at(meta), change.edit)
+
+    change = _Change(version, begin)
+    version.handle.join(tx, change.prepare, keep_up)
 
 
 class _Change:
@@ -55,7 +57,7 @@ class _Change:
         self._version, self._begin = version, begin
         self._prepare: Prepare | None = None  # Kept only if all that it has seen was committed.
         self._is_first = True
-        self._edit: Edit | None = None
+        self.edit: Edit | None = None
 
     def prepare(self, meta: BlobMeta) -> Plan:
         if self._is_first:
@@ -67,17 +69,13 @@ class _Change:
             return _unprepared
         return self._plan_for(self._version.at(meta))
 
-    def keep_up(self, meta: BlobMeta) -> None:
-        with suppress(NotFoundError):  # Another thread has dropped the table, in the same entry.
-            due.after(self._version.at(meta), self._edit)
-
     def _plan_for(self, version: TableVersion) -> Plan:
         is_committed = version.tally is version.at(version.handle.last_seen()).tally
         prepare = self._prepare or self._begin()
         self._prepare = prepare if is_committed else None
         try:
             apply_to = prepare(version) or (lambda _: None)
-        except FilesTakenError as error:
+        except BeginAgainError as error:
             raise ConflictError(f"a load of {version.name!r} lost a race: {error}") from None
 
         def plan(meta: BlobMeta) -> list[Command]:
@@ -87,10 +85,10 @@ class _Change:
             if not (is_committed or _is_same(met, version)):
                 raise StaleError
             try:
-                self._edit = apply_to(met if is_committed else version)
-            except (ColumnsChangedError, FilesTakenError):
+                self.edit = apply_to(met if is_committed else version)
+            except BeginAgainError:
                 raise StaleError from None
-            return [] if self._edit is None else commands_of(met, self._edit)
+            return [] if self.edit is None else commands_of(met, self.edit)
 
         return plan
 

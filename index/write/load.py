@@ -14,22 +14,19 @@ from index import input as inputs
 from index.errors import InputError
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
-from index.upkeep import due as upkeep
 from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
-from index.write.commit import Outcome, commit
+from index.write.commit import BeginAgainError, Outcome, Upkeep, commit
 from index.write.feeds.landing import land_files
 from index.write.feeds.loaded import Loaded
-from index.write.feeds.records import FilesTakenError
 from index.write.feeds.selection import Selector
 from index.write.joined import join_rows
 from index.write.names import note_returning_columns
 from index.write.receipts import receipt_of, receipt_version
 from index.write.replacement import check_replacement
-from index.write.row_change import OutdatedError, RowChange
+from index.write.row_change import RowChange
 from index.write.schema import Draft
-from index.write.schema_merge import ColumnsChangedError
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
 from index.write.type_checks import WideningError
 from persist import RejectedError, Transaction
@@ -44,13 +41,14 @@ class Load:
     """Data, and how to load it."""
 
     data: object
+    upkeep: Upkeep
     on_conflict: OnConflict = "error"
     idempotency_key: str | None = None
     executor: Executor | None = None
     progress: Progress = None
     replaces: MatcherFor | None = None  # Finds the rows to delete with it.
     detail: str = ""  # For the commit's record in the history.
-    tx: Transaction | None = None  # If given, `land` only joins it, and reports no edit.
+    tx: Transaction | None = None  # If given, the load only joins it, and reports no edit.
 
     def __post_init__(self) -> None:
         check_progress(self.progress)
@@ -82,12 +80,6 @@ def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
     )
 
 
-def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
-    """Load data, and then do the upkeep that is due."""
-    landed = land(version, request, guessed)
-    return landed._replace(version=upkeep.after(landed.version, landed.edit))
-
-
 def create_or_append(
     find: Callable[[], TableVersion], request: Load, on_lost_race: Callable[[], object] | None
 ) -> Outcome:
@@ -111,8 +103,8 @@ def create_or_append(
     return load(version, request)
 
 
-def land(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
-    """Commit a load, without the upkeep.
+def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:
+    """Commit a load, and do the upkeep that is then due.
 
     `guessed` says that the caller has not polled for the newest version, to save a round trip. If
     the commit then finds that the table was altered, the load begins again.
@@ -124,28 +116,37 @@ def land(version: TableVersion, request: Load, guessed: bool = False) -> Outcome
     if receipt and (earlier := receipt_version(version, receipt)) is not None:
         if not guessed:
             return Outcome(version, earlier, None)
-        return land(version.at(version.handle.current()), request)  # A restore may have undone it.
+        return load(version.at(version.handle.current()), request)  # A restore may have undone it.
     source = source_for(version, request.data)
     if request.replaces is not None and version.streams.id != NOT_CREATED:
         request.replaces(version)  # A bad filter is refused before any data is read.
-    try:
-        # Workers cannot read pipes. `Source.pieces` says so, before anything is copied.
-        with nullcontext(source) if request.executor else source.with_pipes_copied() as source:
-            return _land(version, request, source, guessed)
-    except OutdatedError:
-        return land(version.at(version.handle.last_seen()), request, guessed)
+    # Workers cannot read pipes. `Source.pieces` says so, before anything is copied.
+    with nullcontext(source) if request.executor else source.with_pipes_copied() as source:
+        if request.on_conflict == "replace":
+            source = replace(source, replacing_key=manifest.key_name)
+        landed = _land(version, request, source, guessed)
+    if landed is None:
+        return load(version.at(version.handle.last_seen()), request, guessed)
+    return landed._replace(version=request.upkeep(landed.version, landed.edit))
 
 
-def _land(version: TableVersion, request: Load, source: inputs.Source, guessed: bool) -> Outcome:
-    """Stage and commit, and do so again for as long as other commits make the rows unusable."""
+def _land(
+    version: TableVersion, request: Load, source: inputs.Source, guessed: bool
+) -> Outcome | None:
+    """Stage and commit, and do so again for as long as other commits make the rows unusable.
+
+    None means that the version was wrongly guessed.
+    """
     while True:
         try:
             if source.files or source.new_only:
                 return _land_files(version, request, source)
             rows = _staged(version, request, source)
             return _commit(version, request, source, rows, guessed)
-        except (ColumnsChangedError, FilesTakenError) as error:
+        except BeginAgainError as error:
             _log.info("a load of %r begins again: %s", version.name, error)
+            if guessed:
+                return None
         except WideningError as error:
             if not source.may_mix(error.column):
                 raise
@@ -165,7 +166,7 @@ def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> 
     on_workers = None if request.executor is None else parallel.as_executor(request.executor).map
     selector = Selector(version, source, request.replaces is not None, on_workers)
     stage = partial(_staged, version, request)
-    return land_files(selector, request.on_conflict == "error", stage, commit_rows)
+    return land_files(selector, request.on_conflict == "error", stage, commit_rows, request.upkeep)
 
 
 def _commit(
@@ -186,7 +187,9 @@ def _commit(
         outcome = outcome._replace(seqno=change.replay or outcome.seqno)
     else:
         again = partial(_again, request)
-        join_rows(request.tx, version, rows, lambda own: change_of(own).prepare, again)
+        join_rows(
+            request.tx, version, rows, lambda own: change_of(own).prepare, again, request.upkeep
+        )
         outcome = Outcome(version, version.meta.seqno, None)
     if (outcome.edit or request.tx) and rows.draft is not rows.base:
         note_returning_columns(rows.base, rows.draft.by_name)
@@ -247,4 +250,4 @@ def _action(version: TableVersion, request: Load) -> str:
 
 def _check_unaltered(guess: TableVersion, met: TableVersion) -> None:
     if met.tally.alters != guess.tally.alters or met.manifest.options != guess.manifest.options:
-        raise OutdatedError
+        raise BeginAgainError("the table was altered")

@@ -37,10 +37,6 @@ from persist import ExpiredError
 from persist.bulk import Ints, Part, StaleError
 
 
-class OutdatedError(Exception):
-    """The rows were fitted to a table, or read from one, that has changed since. Begin again."""
-
-
 class _Checked(NamedTuple):
     """What a change means for one version."""
 
@@ -76,7 +72,7 @@ class RowChange:
     loaded: Loaded | None = None
     options: dict[str, object] | None = None  # For the table to remember.
     detail: str = ""
-    # Raises `OutdatedError` if the change is not valid for a version.
+    # Raises `BeginAgainError` if the change is not valid for a version.
     guard: Callable[[TableVersion], None] | None = None
     # For rows that depend on what `deletes` matches. It is given a version, the matches, and
     # whether a commit is waiting, and returns the rows to add in place of `rows`.

@@ -3,20 +3,16 @@
 import pyarrow as pa
 from msgspec.structs import replace
 
-from index.errors import InputError
 from index.format.manifest import Field, Manifest, Tally, Target
 from index.format.type_codes import code_of, type_of
 from index.values import LOOSE, common_type, show_type
 from index.values.shapes import is_respelled_by_json, joined_shape, shape_of_type
 from index.write.builder import Shapes
+from index.write.commit import BeginAgainError
 from index.write.schema import retyped, target_of, with_fields, with_target
 
 Types = set[tuple[bytes, bytes]]
 """The id of each field that some rows have values of, with the code of their type."""
-
-
-class ColumnsChangedError(InputError):
-    """A column has changed since a load stored its values, so they must be stored again."""
 
 
 def with_draft(
@@ -27,7 +23,7 @@ def with_draft(
         return met
     used = {field_id for field_id, _ in types}
     if met.gone != base.gone and any(_has_lost_keys(met, base, own) for own in used):
-        raise ColumnsChangedError("keys that only erased rows had have left the schema")
+        raise BeginAgainError("keys that only erased rows had have left the schema")
     merged = {
         field.id: _merged(met, tally, field, base.by_id.get(field.id))
         for field in draft.fields
@@ -38,7 +34,7 @@ def with_draft(
         ours = draft.by_id.get(field.id)
         if ours is None or ours.nullable:
             if met.strict:
-                raise ColumnsChangedError(f"column {field.name!r} is no longer nullable")
+                raise BeginAgainError(f"column {field.name!r} is no longer nullable")
             merged[field.id] = replace(merged.get(field.id, field), nullable=True)
     manifest = with_fields(met, [own for own in merged.values() if own != met.by_id.get(own.id)])
     if (pending := tuple(each for each in met.pending if each in draft.pending)) != met.pending:
@@ -75,7 +71,7 @@ def _has_lost_keys(met: Manifest, base: Manifest, field_id: bytes) -> bool:
 def _merged(met: Manifest, tally: Tally, ours: Field, base: Field | None) -> Field:
     theirs, named = met.by_id.get(ours.id), met.by_name.get(ours.name)
     if (theirs is None or base is None) and named is not None and named.id != ours.id:
-        raise ColumnsChangedError(f"column {ours.name!r} was added twice during this load")
+        raise BeginAgainError(f"column {ours.name!r} was added twice during this load")
     if theirs is None:
         return replace(ours, nullable=ours.nullable or bool(tally.landed))
     if theirs.dropped:
@@ -84,7 +80,7 @@ def _merged(met: Manifest, tally: Tally, ours: Field, base: Field | None) -> Fie
     if theirs.code != ours.code:
         kind = common_type(theirs.type, ours.type)
     if kind is None or theirs.casts != ours.casts or (kind == LOOSE and ours.id == met.key):
-        raise ColumnsChangedError(
+        raise BeginAgainError(
             f"column {theirs.name!r} is {show_type(theirs.type)}, and a part of this load has it "
             f"as {show_type(ours.type)}"
         )

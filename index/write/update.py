@@ -21,11 +21,11 @@ from index.values.domain import domain_of
 from index.values.json_text import encode, is_json_text, parse_json
 from index.values.types import is_moment
 from index.write.builder import SMALL_BYTES, Staged, joined_shapes
-from index.write.commit import Outcome, commit
+from index.write.commit import BeginAgainError, Outcome, commit
 from index.write.cutting import cut
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.names import field_named
-from index.write.row_change import OutdatedError, RowChange
+from index.write.row_change import RowChange
 from index.write.schema import Draft
 from index.write.staging import NewRows, as_fresh, as_parts
 from persist import ExpiredError
@@ -44,7 +44,7 @@ def update(version: TableVersion, matcher_for: MatcherFor, values: Mapping[str, 
     while True:
         try:
             return commit(version, _change(version, matcher_for, values).prepare)
-        except OutdatedError:
+        except BeginAgainError:
             version = version.at(version.handle.last_seen())
         except ExpiredError:
             if (latest := version.handle.current()).floor <= version.meta.seqno:
@@ -66,7 +66,7 @@ def _change(
 
     def same_columns(met: TableVersion) -> None:
         if met.tally.alters != version.tally.alters or met.manifest.types != manifest.types:
-            raise OutdatedError
+            raise BeginAgainError
 
     copies = _Copies(version, draft, constants)
     return RowChange(

@@ -58,6 +58,11 @@ class InputFile(NamedTuple):
     dated: bool = False  # Its time of change was carried over, as by `gzip`, `mv` or `cp -p`.
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether it has gone so long without a change that nothing may ever end its last line."""
+        return time.time() - self.modified > 60
+
+    @property
     def is_file(self) -> bool:
         """Whether it has a name to be known by, as a pipe and the copy of one do not."""
         return self.bucket is not None or bool(self.ref.stamp)

@@ -120,5 +120,8 @@ class Examined:
             digest=found.digests[found.length],
             opening=found.opening,
         )
+        if found.length < found.size and not (entry.is_quiet or entry.bucket):
+            # It is read again even if it stays as it is, since time may show its last line whole.
+            record = replace(record, stamp=bytes(len(record.stamp)))
         names = name_hash(stem_of(name)), stem_of(name) != unpacked_name(name)
         return File(record, found.size, found.digests, found.kind, *names, entry.dated)

@@ -6,8 +6,7 @@ from index.errors import FailedFilesError, InputError
 from index.format.version import NOT_CREATED
 from index.input import Source, note
 from index.input.fingerprints import is_about_one_file
-from index.upkeep import due as upkeep
-from index.write.commit import Outcome, commit
+from index.write.commit import Outcome, Upkeep, commit
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.selection import Selection, Selector
 from index.write.feeds.trials import Trials
@@ -19,7 +18,11 @@ CommitRows = Callable[[Source, NewRows, Loaded, bool], Outcome]
 
 
 def land_files(
-    selector: Selector, unique: bool, stage: Callable[[Source], NewRows], commit_rows: CommitRows
+    selector: Selector,
+    unique: bool,
+    stage: Callable[[Source], NewRows],
+    commit_rows: CommitRows,
+    upkeep: Upkeep,
 ) -> Outcome:
     """`unique` says that a row whose key is taken is an error."""
     selector.convert_records()
@@ -48,7 +51,7 @@ def land_files(
     for text in selection.notes:
         note(text)
     if files.failures:
-        upkeep.after(landed.version, landed.edit)
+        upkeep(landed.version, landed.edit)
         raise FailedFilesError(*files.failures, _summary(len(files.failures), landed))
     return landed
 

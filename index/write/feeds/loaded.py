@@ -11,8 +11,8 @@ from index.format.ids import add_ids, spans_of, without
 from index.format.origins import Copies, origins_of
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import TableVersion
-from index.write.commit import Apply, Edit
-from index.write.feeds.records import FileRecord, FilesTakenError, Records, encode, pairs_of
+from index.write.commit import Apply, BeginAgainError, Edit
+from index.write.feeds.records import FileRecord, Records, encode, pairs_of
 from index.write.feeds.selection import Selection
 from persist.bulk import Destination, Ints, Part
 
@@ -46,15 +46,15 @@ class Loaded:
     def check_untaken(self, version: TableVersion) -> None:
         seen = self._selection.seen
         if self.grown and without(self.grown, version.live(spans_of(self.grown))):
-            raise FilesTakenError("a last record that has grown was deleted")
+            raise BeginAgainError("a last record that has grown was deleted")
         if seen is None or (parts := version.parts("files")) == self._checked:
             return
         records, own = Records(version), self._selection.records
         ties = {tie for record in (*own.values(), *self._selection.freed) for tie in _ties(record)}
         if any(ties & _ties(other) for other in records.near(own) - seen):
-            raise FilesTakenError("another load took some of its files")
+            raise BeginAgainError("another load took some of its files")
         if records.has_plain_names or not records.has_all(self._selection.earlier):
-            raise FilesTakenError("another load took some of its files")
+            raise BeginAgainError("another load took some of its files")
         self._checked = parts
 
     def parts(self, destination: Destination) -> dict[Role, list[Part]]:

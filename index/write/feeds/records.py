@@ -28,10 +28,6 @@ _LAST = b"\xff" * 17  # Sorts after the rest of any key.
 _NEWEST = 100  # So many of the files that changed last are looked for under other names.
 
 
-class FilesTakenError(Exception):
-    """Another commit has changed what a load would do with its files. It must begin again."""
-
-
 class FileRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One file, as far as it has been loaded."""
 

@@ -1,7 +1,6 @@
 """Choosing what one load reads of the files that it was given, and what it then records."""
 
 import dataclasses
-import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -15,10 +14,10 @@ from index.input.fingerprints import is_about_one_file
 from index.input.growth import continuation
 from index.input.origins.listing import Span
 from index.input.origins.names import stem_of, unpacked_name
-from index.write.commit import commit
+from index.write.commit import BeginAgainError, commit
 from index.write.feeds.examined import Examined, Map
 from index.write.feeds.identity import File, Verdict, decide
-from index.write.feeds.records import FileRecord, FilesTakenError, Records, prepare_conversion
+from index.write.feeds.records import FileRecord, Records, prepare_conversion
 from index.write.feeds.vouching import vouched
 from persist import NotFoundError, StorageError
 
@@ -62,7 +61,7 @@ class Selector:
         """Before anything is recorded, convert what release 2 did, so that it can be looked up."""
         if self.changed and self._records.has_plain_names:
             commit(self.version, prepare_conversion)
-            raise FilesTakenError("its records of files were converted")
+            raise BeginAgainError("its records of files were converted")
 
     def select(self) -> Selection:
         """Call this again after leaving files out."""
@@ -164,7 +163,7 @@ class Selector:
                 f"{entry.name} has been rewritten since it was loaded. To replace its rows, load "
                 "it with replace_where (--replace-where). If it is a new file, give it a new name"
             )
-        if file.size > record.length and (found.packed or entry.bucket or _is_quiet(entry)):
+        if file.size > record.length and (found.packed or entry.bucket or entry.is_quiet):
             selection.notes.append(f"{entry.name} ends in the middle of a line, which is left out")
         span: Span | None = entry.span if verdict.loaded < record.length else None
         if earlier is not None:
@@ -198,8 +197,3 @@ class Selector:
             return rest.after  # What was deleted stays so.
         selection.grown[entry.ref.name] = row
         return rest.grown
-
-
-def _is_quiet(entry: InputFile) -> bool:
-    """Whether a file has gone so long without a change that nothing may ever end its last line."""
-    return time.time() - entry.modified > 60

@@ -9,8 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from index.errors import InputError
 from index.input import each_note_once
 from index.query.live import LiveTable
-from index.upkeep import due as upkeep
-from index.write.commit import Outcome
+from index.write.commit import Outcome, Upkeep
 from index.write.staging import OnConflict
 from index.write.writer.group import CommitGroup
 from index.write.writer.pending import Pending, RowFuture, copied
@@ -31,8 +30,14 @@ class Buffer:
     """The working half of a `Writer`, which describes the public methods."""
 
     def __init__(
-        self, live: LiveTable, max_delay: float, max_rows: int, on_conflict: OnConflict
+        self,
+        live: LiveTable,
+        max_delay: float,
+        max_rows: int,
+        on_conflict: OnConflict,
+        upkeep: Upkeep,
     ) -> None:
+        self._do_upkeep = upkeep
         self._on_conflict = on_conflict
         self._live, self._max_delay, self._max_rows = live, max_delay, max_rows
         self._closed, self._lull = False, _MOST_LULL
@@ -139,12 +144,12 @@ class Buffer:
         """Run a commit's upkeep on another thread, so that the next commits need not wait."""
 
         def work() -> None:
-            upkeep.after(outcome.version.at(self._live.handle.last_seen()), outcome.edit)
+            self._do_upkeep(outcome.version.at(self._live.handle.last_seen()), outcome.edit)
 
         try:
             self._upkeep.append(self._upkeeper.submit(work))
         except RuntimeError:  # The interpreter is shutting down, and starts no more threads.
-            upkeep.after(outcome.version, outcome.edit)
+            self._do_upkeep(outcome.version, outcome.edit)
         if len(self._upkeep) > _MOST_UPKEEP_BEHIND:
             self._upkeep.popleft().exception()
 

@@ -101,8 +101,9 @@ class CommitGroup:
             before = self._live.latest.meta.seqno
             try:
                 version = self._live.current() if failure else self._live.last_seen()
-                load = loading.Load(data, self._on_conflict, detail=label)
-                return loading.land(version, load, guessed=True)
+                # Its upkeep runs later, on another thread.
+                load = loading.Load(data, lambda own, _: own, self._on_conflict, detail=label)
+                return loading.load(version, load, guessed=True)
             except CommitUnknownError as doubt:
                 if (found := self._find_out(label, before, doubt)) is not None:
                     return found

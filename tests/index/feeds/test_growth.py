@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import index
+from index.input import InputFile
 from index import Files, InputError
 from tests.index.feeds.places import lines
 from tests.index.table.driving import ENTRIES
@@ -128,6 +129,21 @@ def test_a_last_row_with_a_key(folder, on_conflict):
     folder.append("a.csv", "2\n")
     folder.load(on_conflict=on_conflict)
     assert folder.column() == [1, 22]
+
+
+def test_half_a_key_replaces_no_row(folder, monkeypatch):
+    folder.write("a.csv", "n,id\n1,12\n")
+    folder.load(key="id")
+    folder.append("a.csv", "2,12")
+    folder.load(on_conflict="replace")
+    folder.append("a.csv", "3\n")
+    folder.load(on_conflict="replace")
+    assert folder.column() == [1, 2]
+    folder.append("a.csv", "3,4")
+    folder.load(on_conflict="replace")
+    monkeypatch.setattr(InputFile, "is_quiet", True)
+    folder.load(on_conflict="replace")
+    assert folder.column() == [1, 2, 3]
 
 
 def test_a_line_that_was_skipped_half_written_takes_no_row_with_it(folder):
