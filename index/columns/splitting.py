@@ -164,7 +164,7 @@ class Splitter:
         is_object = type(values[0]) is dict
         if len(place) >= _MOST_STEPS or (is_object and self._as_text and depth == len(self._steps)):
             if place[-1:] != (QUOTED,):
-                texts = text_array(map(msgspec.json.encode, values), pa.string())
+                texts = text_array(map(_json_text, values), pa.string())
                 self._keep(texts, rows, place, depth)
             return
         if place[-1:] != (QUOTED,):
@@ -222,6 +222,13 @@ class Splitter:
             steps = [*(step for step in steps if step in named), POOLED]
             codes = np.where(own, np.cumsum(own) - 1, len(steps) - 1)[codes]
         yield from zip(steps, _groups(codes, len(steps)), strict=True)
+
+
+def _json_text(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except RecursionError:  # It only just parsed. The row itself still has it.
+        return b""
 
 
 def _stretches(texts: pa.Array) -> Iterator[tuple[int, int]]:

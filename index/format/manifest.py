@@ -151,6 +151,10 @@ class Manifest(_Record, frozen=True):
         types.setdefault(ID_COLUMN, pa.int64())
         return Columns(types, self._is_gone) if self.gone else types
 
+    def has_forgotten(self, name: str) -> bool:
+        """Say whether a column of this name left with its last row, and has not come back."""
+        return self._is_gone("", name) and name.lower() not in map(str.lower, self.by_name)
+
     def _is_gone(self, column: str, name: str) -> bool:
         return gone_hash(self.by_name[column].id if column else b"", name) in self.gone
 

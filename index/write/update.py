@@ -58,7 +58,7 @@ def _change(
 ) -> RowChange:
     manifest = version.manifest
     draft = Draft(version.name, manifest, version.tally)
-    constants = _constants(manifest, draft, values)
+    constants = _constants(draft, values)
     rows = NewRows(manifest, manifest)
     # A copy takes over the key of the row that it replaces, so only a new key needs a check.
     if (key := constants.get(manifest.key_name or "")) is not None and not key.null_count:
@@ -166,15 +166,15 @@ class _Copies:
                 yield own, pa.record_batch(dict(zip(manifest.types, arrays, strict=True)) | changed)
 
 
-def _constants(
-    manifest: Manifest, draft: Draft, values: Mapping[str, object]
-) -> dict[str, pa.Array]:
+def _constants(draft: Draft, values: Mapping[str, object]) -> dict[str, pa.Array]:
     """Return each new value as an array of one, in the type that its column will have."""
     if not isinstance(values, Mapping) or not values:
         raise InputError(f"update needs a mapping from columns to new values, not {values!r:.80}")
     constants = {}
     for given, value in values.items():
-        field = field_named(manifest, given)
+        if isinstance(given, str) and draft.manifest.has_forgotten(given):
+            draft.fit(pa.record_batch({given: pa.nulls(0)}, metadata={"keys": "1"}))
+        field = field_named(draft.manifest, given)
         if (name := field.name) in constants:
             raise InputError(f"update has two values for column {name!r}")
         try:

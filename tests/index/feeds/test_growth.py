@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import index
-from index.input import InputFile
 from index import Files, InputError
+from index.input import InputFile
 from tests.index.feeds.places import lines
 from tests.index.table.driving import ENTRIES
 

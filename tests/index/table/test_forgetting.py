@@ -59,3 +59,9 @@ def test_what_waits_for_it_goes_on(t, forget, path):
     t.append(BACK)
     assert (len(t.detect({"r": where})), view.count()) == (1, 1)
     assert [each.rows["n"].to_pylist() for each in (*batches, *changes)] == [[5], [5]]
+
+
+def test_an_update_brings_a_column_back(t, forget):
+    forget()
+    t.update("n = 1", {"rare": 3})
+    assert t.scan(columns=["n", "rare"]).read_all().to_pylist() == [{"n": 1, "rare": 3}]
