@@ -94,7 +94,25 @@ def order_of(array: pa.Array, presorted: bool = True) -> Ints:
             matrix = np.frombuffer(padded.buffers()[2], np.uint8, len(array) * width)
             matrix[width - 1 :: width] = lengths
             return np.argsort(matrix.view(f"S{width}"), kind="stable")
-    return _as_ints(pc.array_sort_indices(array))
+    if presorted or len(array) < _PADDED_SORT_ROWS:
+        return _as_ints(pc.array_sort_indices(array))
+    # Numbers sort several times faster, so Arrow gets only the values whose first bytes tie.
+    starts = _first_bytes(array)
+    order = np.argsort(starts)
+    same = np.diff(starts[order]) == 0
+    is_tied = np.r_[same, False] | np.r_[False, same]
+    tied = np.sort(order[is_tied])
+    order[is_tied] = tied[_as_ints(pc.array_sort_indices(take(array, tied)))]
+    return order
+
+
+def _first_bytes(array: pa.Array) -> NDArray[np.uint64]:
+    """Return the first eight bytes of each value, padded with zeros, as a number."""
+    offsets, data = binary_buffers(array)
+    padded = np.concatenate([np.frombuffer(data, np.uint8, offsets[-1]), np.zeros(8, np.uint8)])
+    words = np.ndarray((len(padded) - 7,), ">u8", padded, strides=(1,))[offsets[:-1]]
+    masks = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
+    return words.astype(np.uint64) & masks.take(np.diff(offsets), mode="clip")
 
 
 def _as_ints(order: pa.Array) -> Ints:

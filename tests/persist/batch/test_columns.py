@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -64,3 +65,12 @@ def test_a_merge_holds_only_a_few_pieces_of_each_run():
         assert pulled - emitted <= 60
         emitted += len(piece)
     assert emitted == 900
+
+
+@pytest.mark.parametrize("presorted", [True, False])
+@pytest.mark.parametrize("count", [0, 10, 5000])
+def test_values_sort_as_bytes_do_and_equal_ones_keep_their_order(presorted, count):
+    draw = random.Random(count)
+    values = [bytes(draw.choices(b"\0a\xff", k=draw.randrange(12))) for _ in range(count)]
+    order = order_of(binary_array([b"before", *values])[1:], presorted)
+    assert order.tolist() == sorted(range(count), key=values.__getitem__)
