@@ -23,6 +23,7 @@ from index.query.context import Context
 from index.query.fetch import read
 from index.query.live import LiveTable
 from index.query.matcher import Matcher
+from index.upkeep import due
 from index.values.buffers import from_numpy, text_array
 from index.values.times import TIME_TYPE
 from index.values.types import is_moment
@@ -130,7 +131,8 @@ def _store(version: TableVersion, findings: list[_Finding], alerts: pa.Table, in
         with version.handle.transaction() as tx:
             join(tx, version, lambda: partial(prepare_moves, moves, True))
             if len(alerts):
-                loading.land(target, loading.Load(alerts.replace_schema_metadata(), tx=tx))
+                rows = alerts.replace_schema_metadata()
+                loading.load(target, loading.Load(rows, due.after, tx=tx))
 
 
 def _table_for_alerts(version: TableVersion, name: str) -> TableVersion:
@@ -138,7 +140,8 @@ def _table_for_alerts(version: TableVersion, name: str) -> TableVersion:
     if (streams := find_table(meta, name)) is None:
         blank = TableVersion(handle, Streams(NOT_CREATED, name, {}), meta)
         try:
-            return loading.load(blank.under(Manifest(auto=True)), loading.Load(ALERTS)).version
+            request = loading.Load(ALERTS, due.after)
+            return loading.load(blank.under(Manifest(auto=True)), request).version
         except RejectedError:
             if (streams := find_table(meta := handle.last_seen(), name)) is None:
                 raise  # Else another job has made it.
