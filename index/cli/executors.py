@@ -2,16 +2,33 @@
 
 import logging
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from index.cli.errors import CommandError
 from index.cli.output.streams import note
 
 _CONNECT_SECONDS = 10
+_BYTES_A_WORKER = 2 << 30
+
+
+def usual_jobs() -> int:
+    """One for each core, as far as the memory goes."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
+
+
+@contextmanager
+def workers_if_large() -> Iterator[Executor | None]:
+    from index.write.parallel import IfLarge
+
+    with ExitStack() as stack:
+        jobs = usual_jobs()
+        yield IfLarge(lambda: stack.enter_context(_processes(jobs))) if jobs > 1 else None
 
 
 def workers(jobs: int, scheduler: str | None) -> AbstractContextManager[Executor | None]:

@@ -163,7 +163,7 @@ def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> 
         own = request if whole else replace(request, idempotency_key=None)
         return _commit(version, own, source, rows, False, loaded)
 
-    on_workers = None if request.executor is None else parallel.as_executor(request.executor).map
+    on_workers = partial(parallel.executor_for, request.executor)
     selector = Selector(version, source, request.replaces is not None, on_workers)
     stage = partial(_staged, version, request)
     return land_files(selector, request.on_conflict == "error", stage, commit_rows, request.upkeep)
@@ -227,13 +227,11 @@ def _staged(version: TableVersion, request: Load, source: inputs.Source) -> NewR
     creating, declared = version.streams.id == NOT_CREATED, isinstance(request.data, pa.Schema)
     draft = Draft(version.name, version.manifest, version.tally, creating, declared=declared)
     try:
-        if request.executor is None:
+        if (executor := parallel.executor_for(request.executor, source.entries)) is None:
             batches = source.batches(version.manifest.types, request.progress)
             rows = stage_rows(version, draft, batches, request.on_conflict)
         else:
-            staged = parallel.stage_files(
-                version, draft, source, request.executor, request.progress
-            )
+            staged = parallel.stage_files(version, draft, source, executor, request.progress)
             rows = staged_rows(version, draft.manifest, staged, request.on_conflict)
     except NeedsText as error:
         raise draft.explained(error, error.column or "") from None

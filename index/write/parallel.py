@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from index import input as inputs
@@ -12,6 +13,7 @@ from index.errors import InputError
 from index.format.limits import table_limits
 from index.format.manifest import Manifest, Tally
 from index.format.version import NOT_CREATED, TableVersion
+from index.input.origins.names import named_format, unpacked_name
 from index.write.builder import Staged, store_slabs
 from index.write.cutting import SlabRows, cut, placed
 from index.write.schema import Draft
@@ -20,6 +22,29 @@ from index.write.staging import reserve
 from persist.bulk import Ticket
 
 _FEWEST_ROWS = 32_768
+_WORTH_PROCESSES = 48 * 1024 * 1024  # Of text. That takes a few seconds, and starting them one.
+_PACKED_RATIO = 8
+
+
+class IfLarge(Executor):
+    """Stands for an executor that is started only if a load turns out to have much to read."""
+
+    def __init__(self, start: Callable[[], Executor]) -> None:
+        self.started = cache(start)
+
+
+def executor_for(given: Any, entries: Sequence[inputs.InputFile]) -> Executor | None:
+    """Return where to read some files. None is this process."""
+    if not isinstance(given, IfLarge):
+        return None if given is None else as_executor(given)
+    size = 0
+    for entry in entries:
+        if unpacked_name(entry.name) != entry.name:
+            size += entry.ref.size * _PACKED_RATIO
+        elif named_format(entry.name) != "parquet":  # Threads share that work as well.
+            size += entry.ref.size - entry.span.start
+    is_shared = len(entries) > 1 or any(entry.cuts for entry in entries)
+    return given.started() if is_shared and size >= _WORTH_PROCESSES else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +84,10 @@ def stage_files(
     version: TableVersion,
     draft: Draft,
     source: inputs.Source,
-    executor: Any,
+    executor: Executor,
     progress: Callable[[float], None] | None,
 ) -> Staged:
     """Stage all the files, with ids that follow their order, and bring `draft` up to date."""
-    executor = as_executor(executor)
     nearby = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
     pieces = source.pieces(version.manifest.types, executor.map, nearby)
     total, creating = sum(piece.rows for piece in pieces), version.streams.id == NOT_CREATED

@@ -20,7 +20,7 @@ from index.cli.arguments import (
     params_of,
 )
 from index.cli.errors import CommandError
-from index.cli.executors import workers
+from index.cli.executors import workers, workers_if_large
 from index.cli.load_target import LoadTarget, NothingToLoadError
 from index.cli.output.amounts import some_of
 from index.cli.output.commits import say_change
@@ -120,7 +120,8 @@ def load(
         bool, Option("--stream", help="Commit the lines of a pipe as they arrive.")
     ] = False,
     jobs: Annotated[
-        int | None, Option("--jobs", min=1, metavar="N", help="Build in N processes.")
+        int | None,
+        Option("--jobs", min=1, metavar="N", help="Use N processes. A large load has one a core."),
     ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Build on this Dask cluster.")
@@ -190,8 +191,10 @@ def load(
     elif dry_run:
         _preview(store, target, files, as_json)
     else:
+        is_chosen = jobs is not None or scheduler is not None or is_piped(files)
+        pool = workers(jobs or 1, scheduler) if is_chosen else workers_if_large()
         try:
-            with workers(jobs or 1, scheduler) as executor, target.open(store, files) as database:
+            with pool as executor, target.open(store, files) as database:
                 with progress_bar("Loading") as progress:
                     report = target.load(database, files, executor, progress)
                 _say_report(report, table, new_only, as_json)

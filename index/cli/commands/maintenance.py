@@ -1,6 +1,5 @@
 """`pin`, `unpin`, `compact`, `gc`, `verify` and `backup`: looking after a store."""
 
-import os
 from dataclasses import asdict
 from typing import Annotated
 
@@ -18,7 +17,7 @@ from index.cli.arguments import (
     open_to_write,
 )
 from index.cli.errors import CommandError
-from index.cli.executors import workers
+from index.cli.executors import usual_jobs, workers
 from index.cli.output.amounts import counted, sized
 from index.cli.output.streams import say_report
 from persist import BlobMeta, CorruptionError
@@ -77,7 +76,7 @@ def compact(
     with open_to_write(store) as database:
         before = _measured(database.store.meta)
         is_large = before["live_bytes"] >= _WORTH_PROCESSES
-        with workers(jobs or (os.cpu_count() or 1 if is_large else 1), None) as executor:
+        with workers(jobs or (usual_jobs() if is_large else 1), None) as executor:
             report = database.compact(executor=executor)
         meta = database.store.meta
     after = _measured(meta)

@@ -1,9 +1,9 @@
 """The files of one load: reading those that have changed, and leaving out those that fail."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from index.write.feeds.identity import File
 from index.write.feeds.records import FileRecord, as_listed, described, name_hash
 from persist import NotFoundError
 
-Map = Callable[..., Iterable[Any]]
+ExecutorFor = Callable[[list[InputFile]], Executor | None]
 
 
 class Examined:
@@ -28,7 +28,7 @@ class Examined:
     """
 
     def __init__(
-        self, source: Source, settings: Settings, partial: bool, on_workers: Map | None
+        self, source: Source, settings: Settings, partial: bool, on_workers: ExecutorFor
     ) -> None:
         self.settings, self.partial = settings, partial
         self.entries = {entry.ref.name: entry for entry in source.files}
@@ -38,7 +38,7 @@ class Examined:
         self.left_out: set[str] = set()
         self.rotating: set[str] = set()  # The stems of the files that have moved meanwhile.
         self.failures = list(source.listing.failures)
-        self._feed, self._map = source.new_only, on_workers
+        self._feed, self._executor_for = source.new_only, on_workers
         self._beside: dict[bytes, set[bytes]] = {}
         if self.failures and not partial:
             raise InputError(self.failures[0])
@@ -48,8 +48,9 @@ class Examined:
         entries = [self.entries[name] for name in dict.fromkeys(names) if name not in done]
         read, limits = partial(fingerprints, self.settings, marks, self._feed), self.settings.limits
         results: Iterable[Fingerprint | Exception]
-        if self._map:
-            results = chain.from_iterable(self._map(partial(read, 0), [*bundles(entries, limits)]))
+        if (executor := self._executor_for(entries)) is not None:
+            work = list(bundles(entries, limits))
+            results = chain.from_iterable(executor.map(partial(read, 0), work))
         else:
             results = read(limits.keep_bytes, entries)
         for entry, found in zip(entries, results, strict=True):

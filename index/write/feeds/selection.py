@@ -15,7 +15,7 @@ from index.input.growth import continuation
 from index.input.origins.listing import Span
 from index.input.origins.names import stem_of, unpacked_name
 from index.write.commit import BeginAgainError, commit
-from index.write.feeds.examined import Examined, Map
+from index.write.feeds.examined import Examined, ExecutorFor
 from index.write.feeds.identity import File, Verdict, decide
 from index.write.feeds.records import FileRecord, Records, prepare_conversion
 from index.write.feeds.vouching import vouched
@@ -40,7 +40,11 @@ class Selector:
     """Holds the files of one load against the records of one version."""
 
     def __init__(
-        self, version: TableVersion, source: Source, replacing: bool, on_workers: Map | None = None
+        self,
+        version: TableVersion,
+        source: Source,
+        replacing: bool,
+        on_workers: ExecutorFor = lambda _: None,
     ) -> None:
         self.version, self.source, self._replacing = version, source, replacing
         self._records = Records(version)
