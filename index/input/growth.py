@@ -103,8 +103,10 @@ class Ending:
         known = self._settings.known
         if self._format not in ("lines", "log") or known.spelling("line"):
             return False
+        # A table that began with half a line of an access log would keep whole lines for good.
+        may_grow = self._format == "log" and not self._content.document.entry.is_quiet
         return not self._settings.given.format and bool(
-            known.entries or self._content.head[:1] == b"{"
+            known.entries or may_grow or self._content.head[:1] == b"{"
         )
 
     def _ends_in_a_value(self, tail: bytes) -> bool:

@@ -33,6 +33,12 @@ from index.values.buffers import text_array
 from index.values.times import TIME_TYPE
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_LIST_MARKS = re.compile(r"\A[-*\u2022]\s+|\s*[,;]\Z")
+_QUOTED = re.compile(r"""\A(?:"([^"]+)"|'([^']+)'|`([^`]+)`|\u201c(.+)\u201d)\Z""")
+_ADDRESS = r"\d{1,3}(?:\W{1,3}\d{1,3}){3}(?:/\d+)?|[0-9a-fA-F]{32,128}"
+_CELL = rf"""[\s"'\[]*(?:{_ADDRESS})[\s"'\]]*"""
+_SEVERAL = re.compile(rf"\A{_CELL}[,;| ]|[,;|]{_CELL}(?:[,;|]|\Z)|\t|\A\[\s*[\"{{]")
 
 
 def hunt(
@@ -85,14 +91,25 @@ def hunt(
 
 def _read_indicators(file: str) -> list[str]:
     data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace").replace("\ufeff", "")
-    lines = [_COMMENT.sub("", line).strip() for line in re.split(r"\r\n?|\n", text)]
+    text = data.decode(json.detect_encoding(data), "replace")
+    lines = list(map(_bare, re.split(r"\r\n?|\n", _INVISIBLE.sub("", text))))
     for number, line in enumerate(lines, 1):
         if "\ufffd" in line or "\0" in line:
             raise CommandError(f"{file}, line {number}: this is not text in UTF-8 or UTF-16")
+        if _SEVERAL.search(line):
+            raise CommandError(
+                f"{file}, line {number}: this looks like several values or columns. "
+                "Give one indicator on each line"
+            )
     if not any(lines):
         raise CommandError(f"{file} has no indicators")
     return lines
+
+
+def _bare(line: str) -> str:
+    """Return a line's indicator without the comment, bullet, comma or quotes round it."""
+    line = _LIST_MARKS.sub("", _COMMENT.sub("", line).strip())
+    return _QUOTED.sub(r"\1\2\3\4", line)
 
 
 def _fitting(tables: dict[str, Table], check: Callable[[Table], object]) -> dict[str, Table]:

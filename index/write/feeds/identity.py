@@ -68,23 +68,43 @@ def decide(
     """
     by_name = {file.record.name: file for file in files}
 
-    @cache
-    def stays(record: FileRecord) -> bool | None:
-        holder = by_name.get(record.name)
-        return is_there(record) if holder is None else holder.share_of(record) is not None
-
     rotated: dict[bytes, list[File]] = defaultdict(list)
     for file in files:
         rotated[file.live_name] += [file] * file.rotated
+
+    @cache
+    def heirs(record: FileRecord) -> list[File]:
+        """The rotated files that have a record's bytes, if another file has taken its name."""
+        holder = by_name.get(record.name)
+        if holder is None or holder.record.inode == record.inode or not record.length:
+            return []
+        return [each for each in rotated[record.name] if each.share_of(record) is not None]
+
+    @cache
+    def stays(record: FileRecord) -> bool | None:
+        if (holder := by_name.get(record.name)) is None:
+            return is_there(record)
+        return holder.share_of(record) is not None and not heirs(record)
+
+    def is_new_log(file: File, record: FileRecord) -> bool:
+        """Whether a live log only begins with the same lines as the one before it."""
+        if file.record.name == record.name:
+            return bool(heirs(record))
+        is_own = file.record.name in named or file.record.length > record.length
+        return file.is_live and is_own and bool(stays(record))
+
     rewritten = {
         file
         for file in files
         if (last := named.get(file.record.name)) and _is_rewritten(file, last, rotated)
     }
-    verdicts = {copy: Verdict(loaded=copy.size) for copy in _copies(files)}
+    moved = {file for record in named.values() for file in heirs(record)}
+    verdicts = {copy: Verdict(loaded=copy.size) for copy in _copies(files) if copy not in moved}
     taken: set[FileRecord] = set()
     pairs = _pairs([file for file in files if file not in verdicts], records, stays)
     for file, record, loaded in sorted(pairs, key=lambda pair: _preference(*pair), reverse=True):
+        if is_new_log(file, record):
+            continue
         # A file may be moved over another, but to begin as some third file does is not enough.
         is_plain = loaded >= file.record.length or (
             file.rotated and record.stem == file.record.stem

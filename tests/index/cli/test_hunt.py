@@ -31,6 +31,18 @@ def test_a_list_as_people_save_it_is_hunted_in_every_table(run, store, encoding)
     assert result.err == "hunted in a, b: 3 of the indicators occur\n"
 
 
+@pytest.mark.parametrize("form", ['"{}"', "{},", "- {}", "  '{}', # seen", "{}\u200b", "`{}`\t"])
+def test_the_marks_of_a_list_are_no_part_of_an_indicator(run, store, form):
+    Path("list.txt").write_text(form.format("192.0.2.7"), encoding="utf-8")
+    assert [row["count"] for row in run("hunt", "s", "list.txt", "--format", "jsonl").rows] == [2]
+
+
+@pytest.mark.parametrize("form", ["{},ip", "ip,{}", "{}\tC2", "{0}, {0}", "{0} {0}", '["{}"]'])
+def test_several_values_on_a_line_are_refused(run, store, form):
+    Path("list.txt").write_text("Mozilla (KHTML, like Gecko)\n" + form.format("192.0.2.7"))
+    assert "line 2: this looks like several" in run("hunt", "s", "list.txt", code=1).err
+
+
 def test_a_table_a_filter_and_a_version(run, store):
     Path("list.txt").write_text(LIST, encoding="utf-8")
 

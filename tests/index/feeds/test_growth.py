@@ -131,6 +131,14 @@ def test_a_last_row_with_a_key(folder, on_conflict):
     assert folder.column() == [1, 22]
 
 
+def test_half_a_first_line_does_not_decide_the_format(folder):
+    folder.write("access.log", '192.0.2.1 - ann [14/Mar/2025:10:05:07 +0100] "GET /ca')
+    folder.load()
+    folder.append("access.log", 'rt HTTP/1.1" 503 0\n')
+    folder.load()
+    assert folder.table.count("status = 503") == folder.table.count() == 1
+
+
 def test_half_a_key_replaces_no_row(folder, monkeypatch):
     folder.write("a.csv", "n,id\n1,12\n")
     folder.load(key="id")

@@ -23,6 +23,20 @@ def test_a_file_under_a_new_name_is_not_loaded_again(place, to, new_only, caplog
     assert place.load().added == (3 if to == "b.jsonl" else 1)
 
 
+@pytest.mark.parametrize(("seen_empty", "new"), [(False, [1]), (False, [1, 2]), (True, [1, 2])])
+def test_a_new_log_may_begin_with_all_that_the_last_one_had(folder, seen_empty, new):
+    folder.write("app.log", lines(1))
+    folder.load()
+    folder.move("app.log", "app.log.1")
+    if seen_empty:
+        folder.write("app.log", "")
+        folder.load()
+    folder.write("app.log", lines(*new))
+    for _ in range(2):
+        folder.load()
+        assert folder.column() == [1, *new]
+
+
 @pytest.mark.parametrize("across_disks", [False, True])
 def test_a_folder_may_move(folder, across_disks):
     for name in ("old/day=1/a.jsonl", "old/day=1/twin.jsonl", "old/day=2/a.jsonl"):
