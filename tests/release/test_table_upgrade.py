@@ -1,5 +1,6 @@
 """A table of an older format is upgraded by its first write, and `compact` moves its rows."""
 
+import itertools
 import shutil
 from unittest.mock import patch
 
@@ -136,6 +137,38 @@ def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(tmp_path, folder, name,
         version = table._live.current()
         assert not version.parts("rows") and all(slab.id for slab in version.catalog.slabs)
         assert db.verify() == []
+
+
+@pytest.mark.parametrize("rival", ["upsert", "compact", "restore"])
+def test_a_compaction_of_an_older_table_that_is_overtaken(tmp_path, rival):
+    fixture = Fixture(FIXTURE)
+    with opened(start := fixture.copy(tmp_path)) as db:
+        db.drop_table("kinds")
+    keys, raced = sorted(row["id"] for _, row in fixture.expected["people"]), []
+
+    def meanwhile(_):
+        raced.append(step)
+        if rival == "restore":
+            theirs.restore(before)
+        else:
+            theirs.upsert([{"id": 5, "team": "new"}, {"id": 2000, "team": "new"}])
+        if rival == "compact":
+            other.compact()
+
+    for step in itertools.count():
+        blob = FaultyBlob(open_blob(shutil.copytree(start, tmp_path / str(step))), concurrency=1)
+        db, other = opened(blob), opened(blob.inner)
+        theirs = other.table("people")
+        before = theirs.version
+        blob.on("before", "put", ENTRIES, meanwhile, skip=step)
+        db.compact()
+        if step not in raced:
+            break
+        assert sorted(theirs.scan().read_all()["id"].to_pylist()) == keys
+        assert theirs.count("team = 'new'") == 2 * (rival != "restore")
+        theirs.upsert([{"id": 6}, {"id": 2001}])
+        assert (theirs.count(), other.verify()) == (len(keys), [])
+    assert step >= 4
 
 
 @pytest.fixture
