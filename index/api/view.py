@@ -26,6 +26,16 @@ class View(Table):
     def __reduce__(self) -> NoReturn:
         raise TypeError("a view cannot be pickled, as it holds the whole table's cache")
 
+    @property
+    def indexed(self) -> list[str]:
+        """Only whole columns, since a path may be a key that only other rows have."""
+        return [name for name in super().indexed if name in self.schema.names]
+
+    @property
+    def searched(self) -> list[str]:
+        """Only whole columns, as for `indexed`."""
+        return [name for name in super().searched if name in self.schema.names]
+
     def page(
         self,
         where: str | None = None,

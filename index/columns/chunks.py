@@ -18,7 +18,7 @@ from pyroaring import BitMap
 from index.bitmap.posting import Positions, positions_of
 from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
 from index.values import ValueSet, ordinals
-from index.values.buffers import from_numpy, slots
+from index.values.buffers import from_numpy, raw_values
 from index.values.domain import domain_of
 from index.values.keys import from_ordinals
 
@@ -143,7 +143,7 @@ def encode_numbers(values: pa.Array, repeats: NDArray[Any] | None) -> bytes:
     """Return a chunk of values. `repeats` says how many each row has, unless that is one."""
     form, decimals = ORDINALS, 0
     if pa.types.is_floating(values.type):
-        form, decimals, numbers = _float_numbers(slots(values, f"f{values.type.byte_width}"))
+        form, decimals, numbers = _float_numbers(raw_values(values, f"f{values.type.byte_width}"))
     else:
         numbers = ordinals(values)
     base = numbers.min()

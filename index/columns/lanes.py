@@ -25,7 +25,7 @@ from index.format.lazy import lazy
 from index.format.records import Records
 from index.format.version import decode_bitmap
 from index.values import decode_keys, encode_keys, has_ordinals, is_text, ordinals
-from index.values.buffers import Mask, from_numpy, slots
+from index.values.buffers import Mask, from_numpy, raw_values
 from index.values.domain import domain_of
 from index.values.keys import from_ordinals
 from persist.bulk import order_of, pack, span_of, take
@@ -59,21 +59,21 @@ class LaneData:
     @property
     def commonest(self) -> int:
         """How often its commonest value occurs."""
-        return int(np.bincount(slots(self._encoded.indices, "i4")).max())
+        return int(np.bincount(raw_values(self._encoded.indices, "i4")).max())
 
     @lazy
     def coded(self) -> tuple[pa.Array, Positions]:
         """The distinct values' keys in order, and each value's place among them."""
         distinct = self._encoded.dictionary
         if has_ordinals(self.type):
-            order = np.argsort(slots(distinct, "u8"))
-            keys = encode_keys(from_ordinals(slots(distinct, "u8")[order], self.type))
+            order = np.argsort(raw_values(distinct, "u8"))
+            keys = encode_keys(from_ordinals(raw_values(distinct, "u8")[order], self.type))
         else:
             keys = distinct.cast(pa.large_binary())
             keys = take(keys, order := order_of(keys, presorted=False))
         places = np.empty(len(keys), np.uint32)
         places[order] = np.arange(len(keys), dtype=np.uint32)
-        return keys, places.take(slots(self._encoded.indices, "i4"))
+        return keys, places.take(raw_values(self._encoded.indices, "i4"))
 
     def cuts(self, most: int) -> list[int]:
         """Return where among its values each chunk begins, and their end."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 from index.columns.leaves import ELEMENT, POOLED, QUOTED, Leaves, Place
 from index.columns.splitting import BIG_INTEGER, Splitter
 from index.values import LOOSE
-from index.values.buffers import slots
+from index.values.buffers import raw_values
 from index.values.shapes import MAX_FIELDS, WIDE_INTEGER, joined_shape
 from index.values.types import LIST, OBJECT
 
@@ -19,7 +19,10 @@ Kinds = Iterable[tuple[Place, pa.DataType]]
 
 def kind_in_shape(leaves: Leaves) -> tuple[Place, pa.DataType]:
     kind = leaves.values.type
-    if kind == pa.int64() and np.abs(slots(leaves.values, "i8").astype(np.float64)).max() >= 2**53:
+    if (
+        kind == pa.int64()
+        and np.abs(raw_values(leaves.values, "i8").astype(np.float64)).max() >= 2**53
+    ):
         kind = WIDE_INTEGER
     return leaves.place, kind
 

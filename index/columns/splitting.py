@@ -29,7 +29,7 @@ from index.filters.arrays import boolean_array, list_lengths, text_bytes
 from index.filters.constants import to_float
 from index.format.limits import TableLimits
 from index.values import LOOSE, convert, is_json, is_text
-from index.values.buffers import from_integers, from_numpy, slots, text_array, valid
+from index.values.buffers import from_integers, from_numpy, raw_values, text_array, valid
 from index.values.json_text import parse_all, parse_json
 from index.values.types import LIST, OBJECT, elements, is_list
 from persist.bulk import take
@@ -141,7 +141,7 @@ class Splitter:
         except pa.ArrowException:  # No path can name a key that is not text.
             return
         steps = [EXACT_KEY + key for key in coded.dictionary.to_pylist()]
-        for step, at in self._by_key(steps, slots(coded.indices, "i4"), rows, place, depth):
+        for step, at in self._by_key(steps, raw_values(coded.indices, "i4"), rows, place, depth):
             self._arrow(take(items, at), rows[at], (*place, step), depth + 1)
 
     def _python(self, values: list[Any], rows: Positions, place: Place, depth: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from index.values.buffers import Mask, bitmap, slots, valid, whole
+from index.values.buffers import Mask, bitmap, raw_values, valid, whole
 
 Bytes = NDArray[np.uint8]
 
@@ -42,7 +42,7 @@ def boolean_array(mask: Mask) -> pa.Array:
 def list_lengths(lists: pa.Array) -> NDArray[Any]:
     """How many elements each list has. A null list has none."""
     lengths = lists.value_lengths()
-    return np.where(valid(lists), slots(lengths, f"i{lengths.type.byte_width}"), 0)
+    return np.where(valid(lists), raw_values(lengths, f"i{lengths.type.byte_width}"), 0)
 
 
 def offsets_of(lengths: NDArray[Any] | Sequence[int]) -> NDArray[np.int64]:

@@ -43,7 +43,10 @@ _PLAINLY_COMPARED = (
 )
 _AFTER_A_FIELD = (
     rf"{_OPERATOR}|\s+(?-i:AND|OR)\b|\s*(?:&&|\|\|)|:\S|:\s*(?:{_VALUE}){_ALONE_BEFORE}"
+    rf"|\s+(?:\w+\s+)?{_STRING}\s*$"
 )
+_CONDITION = rf"{_FUNCTION}|{_NAME}{_PLAINLY_COMPARED}"
+_JUNCTION = r'\s+(AND|OR)\s+(?=(?:[^"]*"[^"]*")*[^"]*$)'  # Outside double quotes.
 
 
 def corrections(
@@ -78,6 +81,10 @@ def is_bare_text(typed: str, error: QueryError | None, names: Iterable[str]) -> 
     name, rest = start["name"] or "", text[start.end() :]
     if re.match(_FUNCTION, name + rest, _FLAGS) or re.match(_PLAINLY_COMPARED, rest, _FLAGS):
         return False
+    if re.fullmatch(rf"\w+\(.*{_STRING}\)", text.strip()):  # A function's name is misspelt.
+        return False
+    if re.fullmatch(r"arn:[\w-]+:\S*:\S+", text.strip()):
+        return True
     if error is None and name == text.strip() and "." in name:
         return _plain(name) not in map(_plain, names)  # host.example.com runs, if there is a host.
     if error is None:  # A number runs as a condition, which is true of every row.
@@ -86,9 +93,19 @@ def is_bare_text(typed: str, error: QueryError | None, names: Iterable[str]) -> 
 
 
 def search_for(text: str) -> str:
-    """Return the filter that looks for some text in every field."""
-    words = re.sub("[“”„]", '"', text.strip())
-    return f"search({literal(words.replace(chr(34), ' ') if words.count(chr(34)) % 2 else words)})"
+    """Return the filter that looks for some text in every field.
+
+    AND, OR and NOT in capitals join searches, to each other or to conditions.
+    """
+    pieces = re.split(_JUNCTION, re.sub("[“”„]", '"', text.strip()))
+    for at in range(0, len(pieces), 2):
+        negation = "NOT " if re.match(r"NOT\s+\S", pieces[at]) else ""
+        words = pieces[at][len(negation) :].strip()
+        if len(pieces) == 1 or not re.match(_CONDITION, words, _FLAGS):
+            words = re.sub(r"\A'([^'\"]+)'\Z", r'"\1"', words)
+            words = words.replace('"', " ") if words.count('"') % 2 else words
+            pieces[at] = f"{negation}search({literal(words)})"
+    return " ".join(pieces)
 
 
 class _Names:

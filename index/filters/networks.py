@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from index.errors import QueryError
 from index.filters.arrays import boolean_array
 from index.filters.substrings import has_substring
-from index.values.buffers import Mask, slots, true
+from index.values.buffers import Mask, raw_values, true
 from index.values.display import show_text
 
 _ANY_OCTET = "25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]"
@@ -76,7 +76,7 @@ def _match_ipv6(texts: pa.Array, network: str) -> Mask:
     if found.any():
         encoded = pc.dictionary_encode(texts.filter(boolean_array(found)))
         inside = [first <= _read_ipv6(text) <= last for text in encoded.dictionary.to_pylist()]
-        found[found] = np.array(inside, np.bool_)[slots(encoded.indices, "i4")]
+        found[found] = np.array(inside, np.bool_)[raw_values(encoded.indices, "i4")]
     return found
 
 

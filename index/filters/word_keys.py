@@ -29,7 +29,7 @@ from index.filters.letters import (
 )
 from index.filters.substrings import Places
 from index.filters.terms import Term
-from index.values.buffers import Mask, binary_array, from_numpy, slots, text_array
+from index.values.buffers import Mask, binary_array, from_numpy, raw_values, text_array
 
 Numbers = NDArray[np.uint32]
 Cells = NDArray[np.uint64]  # A row of two numbers for each key: its bytes, padded with zeros.
@@ -77,8 +77,8 @@ def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
         return binary_array([]), np.empty(0, np.uint32), np.empty(0, np.uint32)
     encoded = pa.chunked_array(cells).dictionary_encode().chunks
     del cells
-    numbers = np.concatenate([slots(chunk.indices, "u4") for chunk in encoded])
-    return _keys(slots(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
+    numbers = np.concatenate([raw_values(chunk.indices, "u4") for chunk in encoded])
+    return _keys(raw_values(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
 
 
 def irregular(texts: pa.Array, keys: pa.Array, numbers: Numbers, places: Numbers) -> Mask:

@@ -1,6 +1,6 @@
 """How row ids are grouped, and sets of them as bitmaps.
 
-Rows are read by *block*, and lanes by *chunk*. One bitmap covers one *bucket*, and holds
+Rows are read by *stripe*, and lanes by *chunk*. One bitmap covers one *bucket*, and holds
 *positions*, which count from the bucket's first id. The slabs of one *segment* share a
 summary.
 """
@@ -16,8 +16,8 @@ from index.format import ranges
 from index.format.ranges import Ranges
 from persist.bulk import Ints, Mask
 
-BLOCK_BITS = 9
-BLOCK_ROWS = 1 << BLOCK_BITS
+STRIPE_BITS = 9
+STRIPE_ROWS = 1 << STRIPE_BITS
 CHUNK_BITS = 16  # One Roaring container.
 CHUNK_ROWS = 1 << CHUNK_BITS
 SEGMENT_BITS = 23
@@ -129,12 +129,12 @@ def less(one: BitMap, other: BitMap) -> BitMap:
     return NO_ROWS if one is other else one - other if one and other else one
 
 
-def count_blocks(bitmap: BitMap) -> int:
-    """Return in how many blocks a bitmap has members. For a large one this is an upper bound."""
-    if len(bitmap) > 4 * BLOCK_ROWS:
-        return min(len(bitmap), (bitmap.max() >> BLOCK_BITS) - (bitmap.min() >> BLOCK_BITS) + 1)
-    blocks = positions_of(bitmap) >> BLOCK_BITS
-    return int(np.count_nonzero(blocks[1:] != blocks[:-1])) + bool(bitmap)
+def count_stripes(bitmap: BitMap) -> int:
+    """Return in how many stripes a bitmap has members. For a large one this is an upper bound."""
+    if len(bitmap) > 4 * STRIPE_ROWS:
+        return min(len(bitmap), (bitmap.max() >> STRIPE_BITS) - (bitmap.min() >> STRIPE_BITS) + 1)
+    stripes = positions_of(bitmap) >> STRIPE_BITS
+    return int(np.count_nonzero(stripes[1:] != stripes[:-1])) + bool(bitmap)
 
 
 def from_masks(masks: Iterable[tuple[int, Mask]]) -> BitMap:

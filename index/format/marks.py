@@ -63,7 +63,7 @@ class Marks:
             self.reader.prefetch([_range(key, _buckets_in(segment)) for segment in absent])
 
     def _name(self, key: BitmapKey, segment: int) -> tuple[object, ...]:
-        return self.reader.stamp(segment.to_bytes(4), (segment + 1).to_bytes(4)), segment, key
+        return self.reader.identity(segment.to_bytes(4), (segment + 1).to_bytes(4)), segment, key
 
     def _in_segment(self, key: BitmapKey, segment: int) -> Buckets:
         found: Buckets | None = self._cache.get(name := self._name(key, segment))

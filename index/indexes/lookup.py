@@ -7,7 +7,7 @@ from pyroaring import BitMap
 from index.columns.lanes import Lane
 from index.filters import Among, Condition, IsNull, Search
 from index.format import ranges
-from index.format.ids import NO_ROWS, both, count_blocks, either, in_bucket, less
+from index.format.ids import NO_ROWS, both, count_stripes, either, in_bucket, less
 from index.format.manifest import ID_COLUMN
 from index.indexes.building import KINDS
 from index.indexes.interface import Verdict
@@ -94,4 +94,4 @@ def _in_lane(
 
 
 def _cost_without_index(lane: Lane, doubt: BitMap) -> int:
-    return len(lane.chunks_with(doubt)) if lane.head.zones else count_blocks(doubt)
+    return len(lane.chunks_with(doubt)) if lane.head.zones else count_stripes(doubt)

@@ -20,7 +20,7 @@ from index.format.ids import NO_ROWS
 from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
 from index.format.records import Records, Span, span_under
 from index.format.rows.fragment import MALFORMED
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from persist import CorruptionError
 from persist.bulk import Ints, KeyRange, binary_array, binary_buffers, pack, span_of, unpack
 
@@ -186,7 +186,7 @@ class Postings:
             at = pc.index_in(page.terms, value_set=terms[near])
             if at.null_count < len(at):
                 own = np.flatnonzero(valid(at))
-                yield page, own, slots(at, "i4")[own].astype(np.int64) + near.start
+                yield page, own, raw_values(at, "i4")[own].astype(np.int64) + near.start
 
     def _spans(self, ranges: Sequence[KeyRange]) -> list[Span]:
         stem = self._stem

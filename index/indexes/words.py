@@ -24,7 +24,7 @@ from index.format.slabs import WORDS
 from index.indexes.interface import IndexKind, Traits, Verdict
 from index.indexes.postings import Listing, Postings, listed
 from index.indexes.values import VALUE_INDEX
-from index.values.buffers import slots
+from index.values.buffers import raw_values
 from persist.bulk import KeyRange, binary_array, order_of, successor, take
 
 _MOST_NEEDS = 8  # Further words of a long phrase would rule out little more.
@@ -73,7 +73,7 @@ class WordWriter:
         order = order_of(merged.dictionary, presorted=False)
         places = np.empty(len(order), np.uint32)
         places[order] = np.arange(len(order), dtype=np.uint32)
-        places, start, codes = places.take(slots(merged.indices, "i4")), 0, []
+        places, start, codes = places.take(raw_values(merged.indices, "i4")), 0, []
         for keys, own, _ in pieces:
             codes.append(places[start:].take(own))
             start += len(keys)

@@ -16,7 +16,7 @@ from index.input.options import InputLimits
 from index.input.origins.contents import blamed, reopen
 from index.input.origins.fetching import open_stored
 from index.input.origins.listing import Document
-from index.values.buffers import slots
+from index.values.buffers import raw_values
 from index.values.types import is_list
 
 _DELTA_ROWS = 1024  # Delta-encoded text can grow without bound when it is decoded.
@@ -154,7 +154,7 @@ def _counts(array: pa.Array) -> np.ndarray:
         return _counts(array.flatten())
     if pa.types.is_struct(array.type):
         return np.concatenate([_counts(child) for child in array.flatten()])
-    return slots(array.drop_null() if pa.types.is_timestamp(array.type) else array[:0], "i8")
+    return raw_values(array.drop_null() if pa.types.is_timestamp(array.type) else array[:0], "i8")
 
 
 def _with_named_range(batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:

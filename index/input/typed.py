@@ -13,7 +13,7 @@ from index.input.inference.reading import Rank, takes_text, without_nulls
 from index.input.options import Settings
 from index.input.text.cells import Style
 from index.values import LOOSE, canonical, convert, is_json, is_number, is_text, show_type
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from index.values.drift import MAX_DEPTH, is_too_deep
 from index.values.types import elements, is_list
 
@@ -82,7 +82,7 @@ def _decoded_size(array: pa.Array) -> int:
     kind = array.type
     if pa.types.is_dictionary(kind) and takes_text(canonical(kind)):
         indices = array.indices.drop_null()
-        codes = slots(indices, f"u{indices.type.byte_width}")
+        codes = raw_values(indices, f"u{indices.type.byte_width}")
         return int(_lengths(array.dictionary)[codes].sum()) + 4 * len(array)
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
         return int(_lengths(array).sum()) + 4 * len(array)
@@ -97,10 +97,10 @@ def _decoded_size(array: pa.Array) -> int:
 
 def _lengths(texts: pa.Array) -> np.ndarray:
     if pa.types.is_string_view(texts.type) or pa.types.is_binary_view(texts.type):
-        lengths = slots(texts, "i4", 4)[::4]  # Each view starts with its length.
+        lengths = raw_values(texts, "i4", 4)[::4]  # Each view starts with its length.
     else:
         counts = pc.binary_length(texts)
-        lengths = slots(counts, f"i{counts.type.byte_width}")
+        lengths = raw_values(counts, f"i{counts.type.byte_width}")
     return np.where(valid(texts), lengths, 0).astype(np.int64)
 
 

@@ -47,7 +47,7 @@ class Context:
         self.is_timed = timeout is not None
         self.strict = True  # If false, the caller asks `must_pause`, and stops where it can.
         self.budget, self.budgeted = budget, budget is not None
-        self.pulled = self.seeks = self.rows_checked = self.blocks_checked = 0
+        self.pulled = self.seeks = self.rows_checked = self.stripes_checked = 0
         self.used: dict[Condition | ComparePaths, list[str]] | None = None  # Kept for `explain`.
         self.open_paths: set[Path] = set()  # Those in JSON text that it names, beside its filter.
         self.notes: list[str] = []

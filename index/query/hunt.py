@@ -26,7 +26,7 @@ from index.query.fetch import read
 from index.query.matcher import Matcher
 from index.query.summaries.batches import shares_of
 from index.values import is_number, is_text
-from index.values.buffers import from_numpy, slots, text_array, whole
+from index.values.buffers import from_numpy, raw_values, text_array, whole
 from index.values.times import TIME_TYPE
 from index.values.types import is_moment
 from persist.bulk import Ints, indices, take
@@ -55,7 +55,7 @@ def hunt(
             totals = _merged([totals, *found])
             if progress is not None:
                 progress(order[some[-1][0].slab.spans] / len(order))
-    names = take(text_array(indicators.names, pa.string()), slots(whole(totals[0]), "i8"))
+    names = take(text_array(indicators.names, pa.string()), raw_values(whole(totals[0]), "i8"))
     return totals.set_column(0, "indicator", names).sort_by([(key, "ascending") for key in _KEYS])
 
 
@@ -138,7 +138,9 @@ class _SlabSearch:
         if not (holders := both(holders, self._among)):
             return numbers[:0], positions_of(NO_ROWS)
         _, rows, values = lane.read(holders, positions_of(holders))
-        numbers, at = _spread(numbers, chosen[at], slots(values.indices.cast(pa.int64()), "i8"))
+        numbers, at = _spread(
+            numbers, chosen[at], raw_values(values.indices.cast(pa.int64()), "i8")
+        )
         return numbers, rows[at]
 
     def _in_all(self, lane: Lane) -> tuple[Ints, Positions]:
@@ -204,7 +206,7 @@ class _SlabSearch:
         """Return each indicator that a value has, and that value's place. The places rise."""
         coded = pc.dictionary_encode(values)
         found = self._indicators.found_in(coded.dictionary.cast(pa.string()))
-        return _spread(*found, slots(coded.indices, "i4"))
+        return _spread(*found, raw_values(coded.indices, "i4"))
 
 
 def _spread(numbers: Ints, holders: Ints | Positions, codes: Ints) -> tuple[Ints, Ints]:

@@ -25,7 +25,7 @@ from index.filters import (
 from index.filters.moments import Moment
 from index.filters.pairs import COMPARABLE
 from index.filters.tree import all_of
-from index.format.ids import BLOCK_BITS
+from index.format.ids import STRIPE_BITS
 from index.format.version import TableVersion
 from index.query.context import PageMetrics
 from index.query.cursor import Cursor
@@ -38,7 +38,9 @@ from index.query.views import scope_of
 from index.scan import ScanDirection, ScanLimitError
 
 _NAME_BYTES = 6
-_BLOCKS_PER_BUDGET = 8  # Each unit of a budget also allows this many blocks of rows to be checked.
+_STRIPES_PER_BUDGET = (
+    8  # Each unit of a budget also allows this many stripes of rows to be checked.
+)
 _MOST_TIMED_STEP = 65_536  # A page with a timeout looks at the clock after so many candidates.
 
 
@@ -188,23 +190,23 @@ class _Pager:
         if doubt and self._context.is_timed:
             step = min(step, _MOST_TIMED_STEP)
         if self._context.budgeted and (doubt := doubt & left):
-            left = _up_to_blocks(left, doubt, _BLOCKS_PER_BUDGET, self._descending)
+            left = _up_to_stripes(left, doubt, _STRIPES_PER_BUDGET, self._descending)
         return left if step >= len(left) else left[-step:] if self._descending else left[:step]
 
     def _is_spent(self) -> bool:
         context = self._context
         budget = context.budget
-        if budget is not None and context.blocks_checked >= _BLOCKS_PER_BUDGET * max(budget, 1):
+        if budget is not None and context.stripes_checked >= _STRIPES_PER_BUDGET * max(budget, 1):
             return True
         return context.must_pause()
 
 
-def _up_to_blocks(left: BitMap, doubt: BitMap, blocks: int, descending: bool) -> BitMap:
-    """Return the nearest of some rows, up to so many blocks past the first that is in doubt."""
+def _up_to_stripes(left: BitMap, doubt: BitMap, stripes: int, descending: bool) -> BitMap:
+    """Return the nearest of some rows, up to so many stripes past the first that is in doubt."""
     if descending:
-        start = max(0, (doubt.max() >> BLOCK_BITS) + 1 - blocks) << BLOCK_BITS
+        start = max(0, (doubt.max() >> STRIPE_BITS) + 1 - stripes) << STRIPE_BITS
         return left & BitMap(range(start, BUCKET_SIZE))
-    return left & BitMap(range(((doubt.min() >> BLOCK_BITS) + blocks) << BLOCK_BITS))
+    return left & BitMap(range(((doubt.min() >> STRIPE_BITS) + stripes) << STRIPE_BITS))
 
 
 def _check_question(cursor: Cursor, matcher: Matcher, request: PageRequest) -> None:

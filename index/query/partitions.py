@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from index.format.ids import BLOCK_ROWS, common, ids_of
+from index.format.ids import STRIPE_ROWS, common, ids_of
 from index.format.streams import CODECS
 from index.format.version import TableVersion
 from index.query.context import Context
@@ -35,7 +35,7 @@ def _edges(matcher: Matcher) -> Iterator[int]:
     for slab in sorted(matcher.slabs(), key=lambda slab: slab.spans):
         ids = range(max(last, slab.members.start), slab.members.stop)
         row_bytes = max(1, slab.size // len(slab.members)) if slab.size else _OLD_ROW_BYTES
-        while (fitting := max(BLOCK_ROWS, room // row_bytes)) < len(ids):
+        while (fitting := max(STRIPE_ROWS, room // row_bytes)) < len(ids):
             ids, room = ids[fitting:], _PARTITION_BYTES
             yield (last := ids.start)
         room -= len(ids) * row_bytes

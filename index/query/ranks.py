@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from index.values import encode_keys, has_ordinals, ordinals
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from persist.bulk import Mask, order_of, take
 
 
@@ -29,7 +29,7 @@ def ranks_of(array: pa.Array, ordered: bool = True) -> Ranks:
         if has_ordinals(array.type):
             return Ranks(ordinals(array), present, None)
         array = pc.dictionary_encode(encode_keys(array))
-    numbers, keys = slots(array.indices, "u4"), array.dictionary.view(pa.large_binary())
+    numbers, keys = raw_values(array.indices, "u4"), array.dictionary.view(pa.large_binary())
     if ordered and not array.type.ordered:
         order = order_of(keys, presorted=False)
         places = np.empty(len(keys), np.uint32)

@@ -22,7 +22,7 @@ from index.filters import (
     conditions_of,
     paths_of,
 )
-from index.format.ids import NO_ROWS, both, count_blocks, either, ids_in, less
+from index.format.ids import NO_ROWS, both, count_stripes, either, ids_in, less
 from index.format.threads import on_threads_if_remote
 from index.format.version import TableVersion
 from index.indexes.interface import Verdict
@@ -32,7 +32,7 @@ from index.query.context import Context
 from index.query.fetch import batches_of
 from persist.bulk import Ints
 
-_BLOCKS_PER_TASK = 128
+_STRIPES_PER_TASK = 128
 
 
 class Narrowed(NamedTuple):
@@ -140,16 +140,16 @@ class Residual:
         return Verdict(less(less(among, found.sure), found.maybe), found.maybe)
 
     def _on_rows(self, node: Filter, doubt: BitMap) -> BitMap:
-        version, blocks = self.index.version, count_blocks(doubt)
+        version, stripes = self.index.version, count_stripes(doubt)
         ids, remote = ids_in(self.index.slab.bucket, doubt), version.handle.remote
-        step = max(1, len(ids) * _BLOCKS_PER_TASK // blocks) if remote else len(ids)
+        step = max(1, len(ids) * _STRIPES_PER_TASK // stripes) if remote else len(ids)
 
         def check(start: int) -> Ints:
             own = ids[start : start + step]
-            return passing(version, self._context, node, own, blocks <= _BLOCKS_PER_TASK)
+            return passing(version, self._context, node, own, stripes <= _STRIPES_PER_TASK)
 
         passed = np.concatenate(list(on_threads_if_remote(check, range(0, len(ids), step), remote)))
-        self._context.blocks_checked += blocks
+        self._context.stripes_checked += stripes
         return bitmap_of((passed & (BUCKET_SIZE - 1)).astype(np.uint32))
 
 

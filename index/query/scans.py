@@ -13,7 +13,7 @@ from pyroaring import BitMap
 
 from index.columns.results import plain
 from index.filters import Path
-from index.format.ids import BLOCK_BITS
+from index.format.ids import STRIPE_BITS
 from index.format.rows import Batch
 from index.format.threads import on_threads, on_threads_if_remote
 from index.input import note
@@ -30,7 +30,7 @@ from persist.bulk import indices
 
 _SHARE_BYTES = 16 * 1024 * 1024  # What one thread reads at a time.
 # The rows in the first share, whose size is not known, and the most in any.
-_LANE_SHARES, _ROW_SHARES = (1 << 13, 1 << 18), (1 << BLOCK_BITS, 1 << 15)
+_LANE_SHARES, _ROW_SHARES = (1 << 13, 1 << 18), (1 << STRIPE_BITS, 1 << 15)
 _SPILLED_BATCH_BYTES = 256 * 1024
 _OUTPUT_BYTES = 8 * 1024 * 1024
 
@@ -99,9 +99,9 @@ class _Shares:
     ) -> Iterator[tuple[int, BitMap]]:
         for bucket, left in buckets:
             while len(left) > self._rows:
-                # Cutting where a block ends lets one share read all of it.
-                edge = left[-self._rows if backwards else self._rows] >> BLOCK_BITS << BLOCK_BITS
-                edge = max(edge, ((left.min() >> BLOCK_BITS) + 1) << BLOCK_BITS)
+                # Cutting where a stripe ends lets one share read all of it.
+                edge = left[-self._rows if backwards else self._rows] >> STRIPE_BITS << STRIPE_BITS
+                edge = max(edge, ((left.min() >> STRIPE_BITS) + 1) << STRIPE_BITS)
                 below = left & BitMap(range(edge))
                 share, left = (left - below, below) if backwards else (below, left - below)
                 if not share:

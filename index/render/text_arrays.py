@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import slots, text_array
+from index.values.buffers import raw_values, text_array
 
 TEXT = pa.large_string()
 
@@ -52,5 +52,5 @@ def as_lines(texts: pa.Array) -> memoryview:
     if not len(texts):
         return memoryview(b"")
     lines = joined(texts, "\n")
-    start = int(slots(lines, "i8")[0])
+    start = int(raw_values(lines, "i8")[0])
     return memoryview(lines.buffers()[2])[start : start + pc.sum(pc.binary_length(lines)).as_py()]

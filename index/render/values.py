@@ -13,7 +13,7 @@ from pyarrow import types
 from index.render.escapes import ACTIVE
 from index.render.text_arrays import TEXT, changed, constant, filled, joined, rewritten
 from index.values import LOOSE, convert, is_number
-from index.values.buffers import slots, text_array, valid, whole
+from index.values.buffers import raw_values, text_array, valid, whole
 from index.values.spelling import spelled
 from index.values.types import AS_LOADED
 
@@ -108,7 +108,7 @@ def _json_arrays(lists: pa.Array) -> pa.Array:
         lists = lists.cast(pa.list_(lists.type.field(0)))
     lengths = pc.list_value_length(lists).cast(pa.int64())
     offsets = np.zeros(len(lists) + 1, np.int64)
-    np.cumsum(slots(lengths, "i8") * valid(lengths), out=offsets[1:])
+    np.cumsum(raw_values(lengths, "i8") * valid(lengths), out=offsets[1:])
     items = pa.Array.from_buffers(
         pa.large_list(TEXT),
         len(lists),

@@ -40,12 +40,12 @@ def prepare_forgetting_keys(version: TableVersion) -> Apply | None:
 def _absent(version: TableVersion, slabs: list[Slab]) -> set[Route]:
     manifest = version.manifest
     fields = [field for field in manifest.by_name.values() if field.follows_keys]
-    if manifest.strict or not fields:
+    if not fields:
         return set()
     shares = list(zip(slabs, version.in_waves(version.stored_in, slabs), strict=True))
     asked = [(f.id, t.steps) for f in fields for t in f.targets if t not in manifest.usual_targets]
     asked += filter(None, [manifest.time, (manifest.key or b"", ())])
-    asked += [(field.id, ()) for field in fields if field.former_names]
+    asked += [(field.id, ()) for field in fields if field.former_names or manifest.strict]
     kept = {(own, steps[:depth]) for own, steps in asked for depth in range(len(steps) + 1)}
     return absent_routes(Matcher(version, TRUE, Context()), shares, fields) - kept
 

@@ -13,7 +13,7 @@ from index.columns.leaves import keys_in
 from index.columns.results import plain, shown
 from index.errors import InputError
 from index.format import ranges
-from index.format.ids import BLOCK_BITS, count_of, ids_in, without
+from index.format.ids import STRIPE_BITS, count_of, ids_in, without
 from index.format.manifest import Field
 from index.format.marks import DELETED
 from index.format.records import Keeper
@@ -68,7 +68,7 @@ def _in_slab(version: TableVersion, slab: Slab) -> Iterator[str]:
     source, ids = version.source_of(slab), ids_in(slab.bucket, version.stored_in(slab))
     assert isinstance(source, FragmentSource)
     found, stored = [ids[:0]], dict[bytes, tuple[int, bytes]]()
-    for fragment in source.fragments(ranges.groups(slab.spans, BLOCK_BITS)):
+    for fragment in source.fragments(ranges.groups(slab.spans, STRIPE_BITS)):
         offsets = np.arange(fragment.span) if fragment.offsets is None else fragment.offsets
         found.append(offsets.astype(np.int64) + fragment.first)
         stored |= fragment.layout.columns

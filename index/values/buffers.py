@@ -27,7 +27,7 @@ def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(array.chunks) if array.num_chunks else pa.nulls(0, array.type)
 
 
-def slots(array: pa.Array, dtype: str, per_value: int = 1) -> NDArray[Any]:
+def raw_values(array: pa.Array, dtype: str, per_value: int = 1) -> NDArray[Any]:
     """A view of a fixed-width array's data. Null slots hold anything."""
     if not len(array):
         return np.empty(0, dtype)
@@ -54,7 +54,7 @@ def valid(array: pa.Array) -> Mask:
 
 def _valid_in_union(array: pa.Array) -> Mask:
     """A union keeps its nulls in its children, where `is_valid` looks only from pyarrow 26 on."""
-    codes, present = slots(array, "i1"), np.zeros(len(array), np.bool_)
+    codes, present = raw_values(array, "i1"), np.zeros(len(array), np.bool_)
     places = np.arange(len(array))
     if array.type.mode == "dense" and len(array):
         places = np.frombuffer(array.buffers()[2], np.int32, len(array), 4 * array.offset)

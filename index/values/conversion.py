@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from index.errors import InputError
-from index.values.buffers import slots, valid, whole
+from index.values.buffers import raw_values, valid, whole
 from index.values.display import printable, show_rank
 from index.values.domain import NANOSECONDS, Domain, domain_of, find_domain
 from index.values.json_text import check_json, from_json, to_json, to_text
@@ -156,7 +156,7 @@ def _convert_list(array: pa.Array, type: pa.DataType, by_position: bool = False)
     if pa.types.is_fixed_size_list(type):
         return _convert_list(array, pa.list_(type.value_field)).cast(type)
     counts = pc.list_value_length(array)
-    lengths = np.where(valid(array), slots(counts, f"i{counts.type.byte_width}"), 0)
+    lengths = np.where(valid(array), raw_values(counts, f"i{counts.type.byte_width}"), 0)
     offsets = np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
     if by_position:
         items = _convert_struct(elements(array), type.value_type, by_position)
@@ -170,7 +170,7 @@ def _convert_list(array: pa.Array, type: pa.DataType, by_position: bool = False)
 
 def _convert_temporal(array: pa.Array, was: Domain, type: pa.DataType, now: Domain) -> pa.Array:
     """Changes the unit alone: every timestamp counts from the epoch in UTC, whatever its zone."""
-    ranks = slots(array, f"i{was.width}").astype(np.int64, copy=False)
+    ranks = raw_values(array, f"i{was.width}").astype(np.int64, copy=False)
     low, high = now.low, now.high - 1
     if _has_coarse_timestamps(type):
         high = high * NANOSECONDS["us"] // now.unit
@@ -216,7 +216,9 @@ def _cast_number(array: pa.Array, type: pa.DataType) -> pa.Array:
     if kinds[0] == "float":
         # A float stands for its shortest digits: 0.1 is the decimal 0.1.
         exact = array.cast(pa.float64()) if array.type == pa.float16() else array
-        magnitudes = np.abs(slots(exact, f"f{exact.type.byte_width}")[valid(exact)], dtype="f8")
+        magnitudes = np.abs(
+            raw_values(exact, f"f{exact.type.byte_width}")[valid(exact)], dtype="f8"
+        )
         # Arrow's parser is not safe with exponents far outside a decimal's range.
         if (
             (magnitudes != 0) & ~((magnitudes >= 10.0**-type.scale / 2) & (magnitudes < 1e76))
@@ -233,8 +235,8 @@ def _convert_integers_and_floats(array: pa.Array, type: pa.DataType) -> pa.Array
     converted = array.cast(type, safe=False)
     floats, integers = (array, converted) if pa.types.is_integer(type) else (converted, array)
     domain, present = domain_of(integers.type), valid(array)
-    reals = slots(floats, f"f{floats.type.byte_width}")[present].astype(np.float64)
-    wholes = slots(integers, f"{'i' if domain.low else 'u'}{domain.width}")[present]
+    reals = raw_values(floats, f"f{floats.type.byte_width}")[present].astype(np.float64)
+    wholes = raw_values(integers, f"{'i' if domain.low else 'u'}{domain.width}")[present]
     if not ((reals >= domain.low) & (reals < float(domain.high))).all():
         return None
     same = (reals == wholes) & (reals.astype(wholes.dtype) == wholes)

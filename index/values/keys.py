@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from index.values.buffers import Mask, binary_array, bitmap, slots, true, valid, whole
+from index.values.buffers import Mask, binary_array, bitmap, raw_values, true, valid, whole
 from index.values.domain import Domain, domain_of, has_ordinals
 
 
@@ -76,7 +76,7 @@ def ordinals(array: pa.Array) -> NDArray[np.uint64]:
 
 def ordinals_of_keys(keys: pa.LargeBinaryArray, width: int) -> NDArray[np.uint64]:
     """The ordinals that keys of up to 8 bytes spell. None of the keys may be null."""
-    start = int(slots(keys, "i8")[0]) if len(keys) else 0
+    start = int(raw_values(keys, "i8")[0]) if len(keys) else 0
     data = keys.buffers()[2] or b""
     return np.frombuffer(data, f">u{width}", len(keys), start).astype(np.uint64)
 
@@ -87,9 +87,9 @@ def _biased_ranks(array: pa.Array, domain: Domain) -> NDArray[Any]:
     if domain.kind == "boolean":
         return true(array).view(np.uint8)
     if domain.kind != "decimal":
-        bits = slots(array, unsigned.str)
+        bits = raw_values(array, unsigned.str)
     elif array.type.byte_width == 4:
-        bits = slots(array, "i4").astype(np.uint64)
+        bits = raw_values(array, "i4").astype(np.uint64)
     else:
         bits = _words(array)[:, 0]
     nan = unsigned.type(domain.high - 1) if domain.kind == "float" else None
@@ -103,4 +103,4 @@ def _biased_ranks(array: pa.Array, domain: Domain) -> NDArray[Any]:
 def _words(decimals: pa.Array) -> NDArray[np.uint64]:
     """A row of 64-bit words for each decimal, the lowest word first."""
     count = decimals.type.byte_width // 8
-    return slots(decimals, "u8", count).reshape(-1, count)
+    return raw_values(decimals, "u8", count).reshape(-1, count)

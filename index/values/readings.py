@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import Mask, bitmap, from_numpy, slots, true, valid
+from index.values.buffers import Mask, bitmap, from_numpy, raw_values, true, valid
 from index.values.times import TIME_TYPE, read_times
 from index.values.types import is_moment, is_number, is_text
 
@@ -44,7 +44,9 @@ def as_times(values: pa.Array) -> pa.Array:
     if not is_number(values.type):
         return pa.nulls(len(values), TIME_TYPE)
     is_exact = values.type == pa.int64()
-    numbers = slots(values, "i8") if is_exact else slots(values.cast(pa.float64(), False), "f8")
+    numbers = (
+        raw_values(values, "i8") if is_exact else raw_values(values.cast(pa.float64(), False), "f8")
+    )
     counts, found = np.zeros(len(values), np.int64), np.zeros(len(values), np.bool_)
     for unit in EPOCH_UNITS:
         own = (numbers >= EPOCH_SECONDS.start * unit) & (numbers < EPOCH_SECONDS.stop * unit)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from index.values.buffers import slots, text_array
+from index.values.buffers import raw_values, text_array
 from index.values.types import is_text
 
 _TEXT = pa.large_string()
@@ -68,7 +68,9 @@ def _calendar(values: pa.Array, unit: str) -> pa.Array:
     """Arrow gives up past the year 32767, where some systems keep "infinity". NumPy does not."""
 
     def by_numpy(far: pa.Array) -> pa.Array:
-        return text_array(map(str, slots(far, f"i{far.type.byte_width}").astype(f"M8[{unit}]")))
+        return text_array(
+            map(str, raw_values(far, f"i{far.type.byte_width}").astype(f"M8[{unit}]"))
+        )
 
     texts = values.cast(_TEXT)
     return _with(texts, pc.starts_with(texts, "<"), values, by_numpy)

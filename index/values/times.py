@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import from_numpy, slots, text_array, true
+from index.values.buffers import from_numpy, raw_values, text_array, true
 from index.values.domain import SECOND
 from index.values.parsing import dates
 
@@ -84,13 +84,13 @@ def _microseconds(iso: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     kind = TIME_TYPE if re.search(dates.ZONED, first) else pa.timestamp("us")
     if not re.search(r"\.\d{7}", first):
         with suppress(pa.ArrowInvalid):
-            return slots(iso.cast(kind), "i8"), everywhere
+            return raw_values(iso.cast(kind), "i8"), everywhere
     with suppress(pa.ArrowInvalid):
         short = pc.replace_substring_regex(iso, r"(\.\d{6})\d+", r"\1")
         zoned = pc.match_substring_regex(short, dates.ZONED)
         aware = pc.if_else(zoned, short, pa.NA).cast(TIME_TYPE)
         naive = pc.if_else(zoned, pa.NA, short).cast(pa.timestamp("us"))
-        return slots(pc.coalesce(aware, naive.cast(TIME_TYPE)), "i8"), everywhere
+        return raw_values(pc.coalesce(aware, naive.cast(TIME_TYPE)), "i8"), everywhere
     times = [_from_iso(text) for text in iso.to_pylist()]
     counts = [(time[0] - time[1]) // 1000 if time else 0 for time in times]
     return np.array(counts, np.int64), np.array([time is not None for time in times])

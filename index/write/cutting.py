@@ -47,13 +47,18 @@ class SlabRows(NamedTuple):
         return self.spans[0][0] >> BUCKET_BITS
 
     def trimmed(self) -> "SlabRows":
-        """Leave out the keys that only other rows have, so that erasing those rows erases them."""
-        fields, table = list(self.fields), self.table
-        for at, field in enumerate(fields):
-            if field.follows_keys and (kind := _type_in_use(table.column(at))) != field.type:
-                fields[at] = replace(field, code=code_of(kind))
-                table = table.set_column(at, field.name, convert(table.column(at), kind))
+        fields, table = trimmed(self.fields, self.table)
         return self._replace(fields=fields, table=table)
+
+
+def trimmed(fields: Sequence[Field], table: pa.Table) -> tuple[list[Field], pa.Table]:
+    """Leave out the keys that only other rows have, so that erasing those rows erases them."""
+    fields = list(fields)
+    for at, field in enumerate(fields):
+        if field.follows_keys and (kind := _type_in_use(table.column(at))) != field.type:
+            fields[at] = replace(field, code=code_of(kind))
+            table = table.set_column(at, field.name, convert(table.column(at), kind))
+    return fields, table
 
 
 def _type_in_use(column: pa.ChunkedArray) -> pa.DataType:

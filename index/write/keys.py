@@ -24,7 +24,7 @@ from index.indexes.keys import key_holders, recoded
 from index.indexes.slab import SlabIndex
 from index.indexes.values import VALUE_INDEX
 from index.values import decode_keys, encode_keys
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from index.values.display import show_rank
 from index.values.domain import domain_of
 from persist.bulk import (
@@ -200,4 +200,4 @@ def _pairs(keys: pa.Array, theirs: Ints, own: pa.Array, ours: Ints) -> Clashes:
         return Clashes(theirs[starts < stops], ours[starts[starts < stops]])
     at = pc.index_in(keys, value_set=own)
     found = valid(at)
-    return Clashes(theirs[found], ours[slots(at, "i4")[found]])
+    return Clashes(theirs[found], ours[raw_values(at, "i4")[found]])

@@ -11,7 +11,7 @@ from index.errors import InputError, QueryError
 from index.filters import Path, resolve_path
 from index.filters.paths import innermost, is_open
 from index.format.limits import TableLimits
-from index.format.manifest import Field, Manifest, Tally, Target, new_id
+from index.format.manifest import Field, Manifest, Tally, Target, gone_hash, new_id
 from index.format.type_codes import code_of
 from index.values import (
     LOOSE,
@@ -165,6 +165,8 @@ class Draft:
                 raise InputError(f"the table is strict, and has no such column. {advice}")
             if _holds(field.type, column):
                 return field
+            if _only_regains(self.manifest, field, field.type, kind):
+                return retyped(field, kind)
             raise InputError(
                 f"the table is strict, so its type {show_type(field.type)} cannot become "
                 f"{show_type(kind)}. Convert the data, or set the type first"
@@ -245,6 +247,22 @@ def with_request(manifest: Manifest, what: str, path: Path) -> Manifest:
     elif not (has_parts or is_keyed(kind)):
         raise InputError(f"{refusal}, which has no index")
     return with_fields(manifest, [with_target(field, replace(target, index="values"))])
+
+
+def _only_regains(
+    manifest: Manifest, field: Field, old: pa.DataType, new: pa.DataType, above: str = ""
+) -> bool:
+    """Say whether a type differs from the old one only by keys that left with their last rows."""
+    if is_list(old) and is_list(new):
+        return _only_regains(manifest, field, old.value_type, new.value_type, above)
+    if not (pa.types.is_struct(old) and pa.types.is_struct(new)):
+        return bool(old == new)
+    return all(
+        _only_regains(manifest, field, old[own.name].type, own.type, f"{above}{own.name}.")
+        if own.name in old.names
+        else gone_hash(field.id, above + own.name) in manifest.gone
+        for own in new
+    )
 
 
 def _holds(kind: pa.DataType, column: pa.Array) -> bool:

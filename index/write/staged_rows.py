@@ -10,6 +10,7 @@ from index.format.rows import fragment_key, fresh_rows
 from index.format.streams import parts_of_pairs
 from index.format.version import TableVersion
 from index.input.columns import from_keys
+from index.write.cutting import trimmed
 from index.write.staging import NewRows
 
 _SAMPLE_ROWS = 1024
@@ -36,7 +37,10 @@ def batches_of(version: TableVersion, rows: NewRows) -> Iterator[pa.RecordBatch]
     fields = [own for own in rows.draft.fields if own.id in used or own.id not in rows.base.by_id]
     fields = [own for own in fields if not now.get(own.id, own).dropped]
     names = [now.get(own.id, own).name for own in fields]
-    batches = (pa.record_batch(arrays, names) for arrays in columns_of(version, rows, fields))
+    tables = (pa.table(arrays, names) for arrays in columns_of(version, rows, fields))
+    # The types of the draft may have keys that have been erased meanwhile.
+    tables = (trimmed(fields, table)[1].rename_columns(names) for table in tables)
+    batches = (batch for table in tables for batch in table.to_batches())
     return map(from_keys, batches) if any(own.from_keys for own in fields) else batches
 
 

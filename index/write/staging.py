@@ -23,7 +23,7 @@ from index.values import LOOSE
 from index.values.buffers import whole
 from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
 from index.write.commit import Edit, commit_edit
-from index.write.cutting import SlabRows, Unplaced, cut, placed
+from index.write.cutting import SlabRows, Unplaced, cut, placed, trimmed
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.schema import Draft
 from persist.bulk import Ints
@@ -88,6 +88,7 @@ def as_fresh(version: TableVersion, draft: Draft, unplaced: Unplaced) -> NewRows
     _, fields, table = unplaced
     if not _is_small(version, table):
         return None
+    fields, table = trimmed(fields, table)
     fragment = fresh_fragment(fields, table)
     if len(fragment) > version.limits.fresh_bytes:
         return None

@@ -41,7 +41,7 @@ class Lookup(Reader):
         other.fetcher = fetcher
         return other
 
-    def stamp(self, start: bytes, stop: bytes | None) -> bytes:
+    def identity(self, start: bytes, stop: bytes | None) -> bytes:
         """Return a digest of the parts that overlap a range, for use in cache keys.
 
         A commit that leaves those parts alone does not change it, so what was cached stays usable.

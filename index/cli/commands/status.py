@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 
 from index import Commit, Database, LogEntry, Table
 from index.cli.arguments import AsJson, StorePath, open_to_read
-from index.cli.output.amounts import rows_changed, sized, stamped
+from index.cli.output.amounts import rows_changed, sized, time_text
 from index.cli.output.commits import commit_report, origin_of
 from index.cli.output.grid import say_grid
 from index.cli.output.streams import say, say_json
@@ -47,7 +47,7 @@ def status(
                 stream["table"] = name
         report = {
             "version": meta.seqno,
-            "time": stamped(meta.stamp) if meta.seqno else None,
+            "time": time_text(meta.stamp) if meta.seqno else None,
             "floor": meta.floor,
             "live_bytes": sum(stream["bytes"] for stream in streams.values()),
             "reclaimable_bytes": database.store.gc(timedelta(0), dry_run=True).freed_bytes,
@@ -145,14 +145,14 @@ def log(
     if as_json:
         say_json([_entry_report(entry, names) for entry in entries])
     else:
-        rows = [(each.version, stamped(each.time), _summary(each, names)) for each in entries]
+        rows = [(each.version, time_text(each.time), _summary(each, names)) for each in entries]
         say_grid(("version", "time", "changes"), rows)
 
 
 def _entry_report(entry: LogEntry, names: dict[int, str]) -> Report:
     return {
         "version": entry.version,
-        "time": stamped(entry.time),
+        "time": time_text(entry.time),
         "commands": [_command_report(c, names) for c in entry.commands if not isinstance(c, Claim)],
         "changes": [
             {"table": table, **commit_report(commit)}

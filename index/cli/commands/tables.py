@@ -19,7 +19,7 @@ from index.cli.arguments import (
     format_of,
     open_to_read,
 )
-from index.cli.output.amounts import counted, sized, stamped
+from index.cli.output.amounts import counted, sized, time_text
 from index.cli.output.commits import commit_report, origin_of
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.grid import say_grid
@@ -100,7 +100,7 @@ def history(
         say_json([commit_report(commit) for commit in commits])
     elif format is Format.TABLE and output is None:
         rows = [
-            (c.version, stamped(c.time), c.action, c.added, c.deleted, origin_of(c) or c.detail)
+            (c.version, time_text(c.time), c.action, c.added, c.deleted, origin_of(c) or c.detail)
             for c in commits
         ]
         say_grid(("version", "time", "action", "added", "deleted", "detail"), rows)

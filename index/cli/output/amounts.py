@@ -19,7 +19,7 @@ def sized(size: float) -> str:
     return f"{size / 1000:.1f} TB"
 
 
-def stamped(time: datetime | int) -> str:
+def time_text(time: datetime | int) -> str:
     """A commit's time, or its microseconds, in full, so that `--as-of` finds the same version."""
     if isinstance(time, int):
         time = _EPOCH + timedelta(microseconds=time)

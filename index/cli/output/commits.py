@@ -4,14 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from index import Commit
-from index.cli.output.amounts import rows_changed, some_of, stamped
+from index.cli.output.amounts import rows_changed, some_of, time_text
 from index.cli.output.streams import say_report
 
 _FILES_NAMED = 2
 
 
 def commit_report(commit: Commit) -> dict[str, Any]:
-    return {**asdict(commit), "time": stamped(commit.time)}
+    return {**asdict(commit), "time": time_text(commit.time)}
 
 
 def origin_of(commit: Commit) -> str:

@@ -14,7 +14,7 @@ from index.render.sinks import Sink
 from index.render.text_arrays import as_lines, constant, filled, joined, matching, rewritten
 from index.render.values import plain_columns, text_of
 from index.values import is_number
-from index.values.buffers import from_numpy, slots, text_array, true
+from index.values.buffers import from_numpy, raw_values, text_array, true
 from index.values.readings import JSON_NUMBER
 from index.values.types import AS_LOADED
 
@@ -128,7 +128,7 @@ def widest(texts: pa.Array) -> int:
 
 
 def _widths_of(texts: pa.Array) -> NDArray[np.int64]:
-    widths = slots(pc.binary_length(texts), "i8").copy()
+    widths = raw_values(pc.binary_length(texts), "i8").copy()
     if (foreign := pc.invert(pc.string_is_ascii(texts))).true_count:
         from rich.cells import cell_len
 

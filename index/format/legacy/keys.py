@@ -10,7 +10,7 @@ from index.bitmap import posting
 from index.bitmap.keys import buckets_of, escape, keys_of
 from index.bitmap.posting import BUCKET_BITS
 from index.format.records import span_under
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from persist.bulk import Ints, KeyRange, Lookup, binary_buffers, span_of
 
 
@@ -28,7 +28,7 @@ def old_holders(
                 rows = rows.where(hit := valid(at))
                 owners, positions = posting.decode_many(rows.vals).flattened()
                 ids = (buckets_of(rows.keys) << BUCKET_BITS)[owners] + positions
-                yield (slots(at, "i4")[hit] + near.start)[owners], ids
+                yield (raw_values(at, "i4")[hit] + near.start)[owners], ids
 
 
 class _SingleKeys(Sequence[KeyRange]):

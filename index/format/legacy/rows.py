@@ -13,7 +13,7 @@ def old_fragments(rows: Lookup, cache: Cache, format1: Format1Rows | None) -> Fr
         # An empty value deletes a fragment.
         return ((key, values[-1]) for key, values in rows.find(spans, keep=False) if values[-1])
 
-    return FragmentSource(find, rows.stamp(b"", None), cache, _Format1Layouts(format1))
+    return FragmentSource(find, rows.identity(b"", None), cache, _Format1Layouts(format1))
 
 
 class _Format1Layouts(dict[bytes, Layout]):

@@ -1,6 +1,6 @@
 """Stored rows: `RowReader` takes them by id, and `write_fragments` stores them.
 
-Rows are kept in fragments of up to one block, with all their columns together, so that a page
+Rows are kept in fragments of up to one stripe, with all their columns together, so that a page
 costs one small read for each of its rows.
 """
 

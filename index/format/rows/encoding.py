@@ -1,6 +1,7 @@
-"""The bytes of a fragment. Each names its own columns, and gives every wide one a frame to itself.
+"""The bytes of a fragment. Each names its own columns, and compresses them in a few *column sets*.
 
-A query thus decompresses only the frames that it needs, and a new column changes no stored row.
+A wide column has a set to itself. A query thus decompresses only what it needs, and a new column
+changes no stored row.
 """
 
 import struct
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from index.bitmap.keys import big_endian
 from index.errors import InputError
-from index.format.ids import BLOCK_BITS
+from index.format.ids import STRIPE_BITS
 from index.format.manifest import Field
 from index.format.rows.fragment import (
     HEADER,
@@ -30,17 +31,17 @@ from persist.bulk import MAX_ROW_BYTES, Columns, Ints, binary_array, pack, unpac
 
 NO_LAYOUT_ID = bytes(8)  # Tells these fragments from those of format 1.
 
-_FRAGMENT_BYTES = 512 * 1024  # Wide rows are cut to about this, short of a whole block.
+_FRAGMENT_BYTES = 512 * 1024  # Wide rows are cut to about this, short of a whole stripe.
 _SLICE_BYTES = 4 * 1024 * 1024
 _WIDE_VALUE_BYTES = 24
-_LEAST_FRAME_BYTES = 4096  # A smaller frame would compress badly.
+_LEAST_COLUMN_SET_BYTES = 4096  # A smaller column set would compress badly.
 _SIZE = struct.Struct("<I")
-_decode_frames = msgspec.msgpack.Decoder(list[list[StoredColumn]]).decode
+_decode_column_sets = msgspec.msgpack.Decoder(list[list[StoredColumn]]).decode
 
 
 @lru_cache(maxsize=128)
 def _layout(description: bytes) -> Layout:
-    return Layout(_decode_frames(unpack(description)), compressed=True)
+    return Layout(_decode_column_sets(unpack(description)), compressed=True)
 
 
 def decode_fragment(key: bytes, data: memoryview, layouts: Mapping[bytes, Layout]) -> Fragment:
@@ -50,16 +51,16 @@ def decode_fragment(key: bytes, data: memoryview, layouts: Mapping[bytes, Layout
     try:
         layout_id, span, offsets, at = read_header(data)
         if layout_id == NO_LAYOUT_ID:
-            layout, frames = _read_body(data, at)
+            layout, column_sets = _read_body(data, at)
         else:
-            layout, frames = layouts[layout_id], [data[at:]]
+            layout, column_sets = layouts[layout_id], [data[at:]]
     except MALFORMED as error:
         raise unreadable(error) from error
-    return Fragment(int.from_bytes(key), span, offsets, layout, frames)
+    return Fragment(int.from_bytes(key), span, offsets, layout, column_sets)
 
 
 def _read_body(data: memoryview, at: int) -> tuple[Layout, list[memoryview]]:
-    """Return the layout and the frames that follow a fragment's header."""
+    """Return the layout and the column sets that follow a fragment's header."""
     (size,) = _SIZE.unpack_from(data, at)
     at += _SIZE.size
     layout = _layout(bytes(data[at : at + size]))
@@ -67,7 +68,7 @@ def _read_body(data: memoryview, at: int) -> tuple[Layout, list[memoryview]]:
     sizes = struct.unpack_from(f"<{count}I", data, at + size)
     edges = list(accumulate(sizes, initial=at + size + 4 * count))
     if edges[-1] != len(data):
-        raise ValueError("its frames do not add up")
+        raise ValueError("its column sets do not add up")
     return layout, [data[start:stop] for start, stop in pairwise(edges)]
 
 
@@ -79,8 +80,8 @@ def fresh_fragment(fields: Sequence[Field], rows: pa.Table) -> bytes:
 
 
 def write_fragments(fields: Sequence[Field], rows: pa.Table, ids: Ints) -> Iterator[Columns]:
-    """Yield rows as sorted fragments, none of which reaches from one block into another."""
-    bits, row_bytes = BLOCK_BITS, max(1, rows.nbytes // len(ids))
+    """Yield rows as sorted fragments, none of which reaches from one stripe into another."""
+    bits, row_bytes = STRIPE_BITS, max(1, rows.nbytes // len(ids))
     while bits and row_bytes << bits > _FRAGMENT_BYTES:
         bits -= 1
     groups = ids >> bits
@@ -107,16 +108,16 @@ def _header(ids: Ints) -> bytes:
 
 def _bodies(fields: Sequence[Field], arrays: list[pa.Array], edges: list[int]) -> Iterator[bytes]:
     """Yield what follows the header, for the rows between each edge and the next."""
-    frames = _frames(arrays, edges)
+    column_sets = _column_sets(arrays, edges)
     described = [
-        [(fields[at].id, len(fields[at].casts), fields[at].code) for at in frame]
-        for frame in frames
+        [(fields[at].id, len(fields[at].casts), fields[at].code) for at in column_set]
+        for column_set in column_sets
     ]
     description = pack(msgspec.msgpack.encode(described))
     start = _SIZE.pack(len(description)) + description
     packed = [
-        packer.pack(pa.record_batch([arrays[at] for at in frame], schema=packer.schema), edges)
-        for packer, frame in zip(_layout(description).packers, frames, strict=True)
+        packer.pack(pa.record_batch([arrays[at] for at in column_set], schema=packer.schema), edges)
+        for packer, column_set in zip(_layout(description).packers, column_sets, strict=True)
     ]
     for _ in edges[1:]:
         raws = [b"".join(next(each)) for each in packed]
@@ -126,14 +127,14 @@ def _bodies(fields: Sequence[Field], arrays: list[pa.Array], edges: list[int]) -
         yield b"".join([start, struct.pack(f"<{len(chunks)}I", *map(len, chunks)), *chunks])
 
 
-def _frames(arrays: list[pa.Array], edges: list[int]) -> list[list[int]]:
-    """Group the columns that have any value into frames.
+def _column_sets(arrays: list[pa.Array], edges: list[int]) -> list[list[int]]:
+    """Group the columns that have any value into column sets.
 
     A wide column gets its own. So do the numbers, and the nested columns, where they fill one:
     bytes compress better among their like. The rest share the first.
     """
     rows, fragments = edges[-1], len(edges) - 1
-    least = _LEAST_FRAME_BYTES * fragments
+    least = _LEAST_COLUMN_SET_BYTES * fragments
     groups: list[list[int]] = [[], [], [], []]
     rest, numbers, nested, wide = groups
     for at, array in enumerate(arrays):
@@ -145,10 +146,10 @@ def _frames(arrays: list[pa.Array], edges: list[int]) -> list[list[int]]:
             wide.append(at)
         else:
             (nested if pa.types.is_nested(array.type) else rest).append(at)
-    frames = [rest]
+    column_sets = [rest]
     for group in (numbers, nested):
         if sum(arrays[at].nbytes for at in group) >= least:
-            frames.append(group)
+            column_sets.append(group)
         else:
             rest += group
-    return [sorted(frame) for frame in frames if frame] + [[at] for at in wide]
+    return [sorted(column_set) for column_set in column_sets if column_set] + [[at] for at in wide]

@@ -1,6 +1,6 @@
 """A fragment: neighbouring rows, stored as one value whose key is the first id that it spans.
 
-Its columns lie in one or more *frames*, each of which can be decoded without the others.
+Its columns lie in one or more *column sets*, each of which can be decoded without the others.
 """
 
 import struct
@@ -30,7 +30,7 @@ StoredColumn = tuple[bytes, int, bytes]
 
 
 class Place(NamedTuple):
-    frame: int
+    column_set: int
     column: int
     casts_done: int
 
@@ -38,23 +38,27 @@ class Place(NamedTuple):
 class Layout:
     """Which columns a fragment has, and where. A field that it lacks is null in all its rows."""
 
-    def __init__(self, frames: Sequence[Sequence[StoredColumn]], compressed: bool) -> None:
+    def __init__(self, column_sets: Sequence[Sequence[StoredColumn]], compressed: bool) -> None:
         self.compressed = compressed
-        self.packers = [Packer([type_of(code) for _, _, code in frame]) for frame in frames]
+        self.packers = [
+            Packer([type_of(code) for _, _, code in column_set]) for column_set in column_sets
+        ]
         # What decoding makes anew for each row: its numbers, and the offsets of its texts.
         self.copied_bytes = sum(packer.copied_bytes for packer in self.packers)
-        self.columns = {own: (casts, code) for frame in frames for own, casts, code in frame}
+        self.columns = {
+            own: (casts, code) for column_set in column_sets for own, casts, code in column_set
+        }
         self.places = {
             field_id: Place(number, at, casts_done)
-            for number, frame in enumerate(frames)
-            for at, (field_id, casts_done, _) in enumerate(frame)
+            for number, column_set in enumerate(column_sets)
+            for at, (field_id, casts_done, _) in enumerate(column_set)
         }
 
 
 class Fragment:
     """The rows among `span` ids from `first` on. If some are absent, `offsets` lists the rest."""
 
-    __slots__ = ("_decoded", "_frames", "first", "layout", "offsets", "rows", "span")
+    __slots__ = ("_column_sets", "_decoded", "first", "layout", "offsets", "rows", "span")
 
     def __init__(
         self,
@@ -62,33 +66,33 @@ class Fragment:
         span: int,
         offsets: Offsets | None,
         layout: Layout,
-        frames: Sequence[memoryview],
+        column_sets: Sequence[memoryview],
     ) -> None:
         self.first, self.span, self.offsets, self.layout = first, span, offsets, layout
         self.rows = span if offsets is None else len(offsets)
-        self._frames = frames
-        self._decoded: list[pa.RecordBatch | None] = [None] * len(frames)
+        self._column_sets = column_sets
+        self._decoded: list[pa.RecordBatch | None] = [None] * len(column_sets)
 
     def size_of(self, number: int) -> int:
-        """Return the bytes of a frame once it is decompressed."""
-        data = self._frames[number]
+        """Return the bytes of a column set once it is decompressed."""
+        data = self._column_sets[number]
         size = int.from_bytes(data[:_SIZE_BYTES], "little") if self.layout.compressed else 0
         return size or len(data)
 
     @property
     def footprint(self) -> int:
-        """A bound on its memory once every frame is decoded, when numbers are held twice."""
-        sizes = (len(data) + self.size_of(at) for at, data in enumerate(self._frames))
+        """A bound on its memory once every column set is decoded, when numbers are held twice."""
+        sizes = (len(data) + self.size_of(at) for at, data in enumerate(self._column_sets))
         return (
             sum(sizes)
             + self.layout.copied_bytes * self.rows
             + _ARRAY_BYTES * len(self.layout.places)
         )
 
-    def frame(self, number: int, raw: memoryview | None = None) -> pa.RecordBatch:
-        """Decode a frame and keep it. One that is given `raw`, from `decompressed`, is not kept."""
+    def column_set(self, number: int, raw: memoryview | None = None) -> pa.RecordBatch:
+        """Decode a column set, and keep it unless it is given `raw`, from `decompressed`."""
         if (batch := self._decoded[number]) is None:
-            packer, data = self.layout.packers[number], self._frames[number]
+            packer, data = self.layout.packers[number], self._column_sets[number]
             try:
                 if raw is not None:
                     return packer.unpack(raw, self.rows)
@@ -98,19 +102,19 @@ class Fragment:
             self._decoded[number] = batch
         return batch
 
-    def compressed_frame(self, number: int) -> memoryview | None:
-        """Return a frame's zstd data, unless it is stored plain or has been decoded."""
-        data = self._frames[number]
+    def compressed_column_set(self, number: int) -> memoryview | None:
+        """Return a column set's zstd data, unless it is stored plain or has been decoded."""
+        data = self._column_sets[number]
         is_due = self.layout.compressed and self._decoded[number] is None
         return data[_SIZE_BYTES:] if is_due and any(data[:_SIZE_BYTES]) else None
 
 
 def decompressed(fragments: Sequence[Fragment], number: int) -> list[memoryview | None]:
-    """Decompress one frame of many fragments in a single call, which another thread can make.
+    """Decompress one column set of many fragments in a single call, which another thread can make.
 
-    This works because zstd reads any number of its frames one after another.
+    This works because zstd reads any number of its column sets one after another.
     """
-    packed = [fragment.compressed_frame(number) for fragment in fragments]
+    packed = [fragment.compressed_column_set(number) for fragment in fragments]
     sizes = [f.size_of(number) if data else 0 for f, data in zip(fragments, packed, strict=True)]
     try:
         head = sum(sizes).to_bytes(_SIZE_BYTES, "little")

@@ -66,4 +66,6 @@ def fresh_rows(handle: Handle, parts: Sequence[Part]) -> FreshRows:
 def _values(fragment: Fragment, field: Field) -> pa.Array:
     if (place := fragment.layout.places.get(field.id)) is None:
         return pa.nulls(fragment.rows, field.type)
-    return field.adapted(fragment.frame(place.frame).column(place.column), place.casts_done)
+    return field.adapted(
+        fragment.column_set(place.column_set).column(place.column), place.casts_done
+    )

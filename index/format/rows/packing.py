@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from index.values import LOOSE
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 
 _TEXT = 0  # In place of a width.
 _NO_NULLS, _HAS_NULLS = b"\0", b"\1"
@@ -109,7 +109,7 @@ class _Group:
         else:
             self._values = np.empty((width, len(columns), len(columns[0])), np.uint8)
             for number, column in enumerate(columns):
-                self._values[:, number] = slots(column, "u1", width).reshape(-1, width).T
+                self._values[:, number] = raw_values(column, "u1", width).reshape(-1, width).T
 
     def pack(self, start: int, stop: int, pieces: list[Any]) -> None:
         if self._valid is None or (present := self._valid[:, start:stop]).all():

@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from index.format.ids import BLOCK_BITS
+from index.format.ids import STRIPE_BITS
 from index.format.manifest import Field
 from index.format.rows.fragment import Fragment, decompressed
 from index.format.rows.fresh import FreshRows
-from index.format.rows.source import BLOCKS_AT_ONCE, FragmentSource
+from index.format.rows.source import STRIPES_AT_ONCE, FragmentSource
 from index.format.threads import on_threads
 from persist import CorruptionError
 from persist.bulk import Ints, indices
 
 _BATCH_BYTES = 2 * 1024 * 1024
-_WORTH_SLICING = 16 * 1024  # Copying a smaller frame whole is quicker.
+_WORTH_SLICING = 16 * 1024  # Copying a smaller column set whole is quicker.
 
 _Share = tuple[Fragment, int, int]  # A fragment, and the slice of the wanted ids that it has.
-_Group = tuple[list[_Share], set[int]]  # Fragments of one layout, and the frames that are wanted.
-_Raws = dict[int, list[memoryview | None]]  # For each such frame, its bytes in each fragment.
+_Group = tuple[
+    list[_Share], set[int]
+]  # Fragments of one layout, and the column sets that are wanted.
+_Raws = dict[int, list[memoryview | None]]  # For each such column set, its bytes in each fragment.
 
 
 class Batch(NamedTuple):
@@ -48,7 +50,7 @@ class RowReader:
     def take(self, ids: Ints, fields: Sequence[Field], keep: bool = True) -> Iterator[Batch]:
         """Yield the stored rows with these rising ids, in batches of bounded size.
 
-        With `keep`, the blocks are cached, unless there are so many that they would crowd it.
+        With `keep`, the stripes are cached, unless there are so many that they would crowd it.
         """
         if not len(ids):
             return
@@ -56,7 +58,7 @@ class RowReader:
             yield Batch(ids, [])
             return
         pieces = list(self._pieces(ids))
-        keep = keep and int(np.count_nonzero(np.diff(ids >> BLOCK_BITS))) < BLOCKS_AT_ONCE
+        keep = keep and int(np.count_nonzero(np.diff(ids >> STRIPE_BITS))) < STRIPES_AT_ONCE
         if keep and len(pieces) > 1:
             each = self._in_waves(lambda each: list(_take(each[0], each[1], fields, True)), pieces)
         else:
@@ -79,18 +81,20 @@ def _take(source: Source, ids: Ints, fields: Sequence[Field], keep: bool) -> Ite
         yield Batch(ids, source.take(ids, fields))
         return
     groups = _groups(_shares(source, ids, keep), fields)
-    if keep:  # A cached frame must not keep its neighbours in memory, so each is unpacked alone.
+    if (
+        keep
+    ):  # A cached column set must not keep its neighbours in memory, so each is unpacked alone.
         yield from (_gather(group, {}, ids, fields) for group, _ in groups)
     else:
-        for group, raws in on_threads(_with_frames_decompressed, groups):
+        for group, raws in on_threads(_with_column_sets_decompressed, groups):
             yield _gather(group, raws, ids, fields)
 
 
 def _shares(source: FragmentSource, ids: Ints, keep: bool) -> Iterator[_Share]:
     """Yield the fragments that have the ids, in order."""
-    wanted, numbers, done = ids.data, ids >> BLOCK_BITS, 0
-    blocks = [int(numbers[0]), *numbers[1:][numbers[1:] != numbers[:-1]].tolist()]
-    for fragment in source.fragments(blocks, keep):
+    wanted, numbers, done = ids.data, ids >> STRIPE_BITS, 0
+    stripes = [int(numbers[0]), *numbers[1:][numbers[1:] != numbers[:-1]].tolist()]
+    for fragment in source.fragments(stripes, keep):
         end = fragment.first + fragment.span
         if done < len(ids) and fragment.first <= wanted[done] < end:
             start, done = done, bisect_left(wanted, end, done)
@@ -104,36 +108,40 @@ def _lost(row_id: int) -> CorruptionError:
 
 
 def _groups(shares: Iterator[_Share], fields: Sequence[Field]) -> Iterator[_Group]:
-    """Collect fragments of one layout, until their wanted frames would make a large batch."""
+    """Collect fragments of one layout, until their wanted column sets would make a large batch."""
     group: list[_Share] = []
-    frames: set[int] = set()
+    column_sets: set[int] = set()
     size = 0
     for share in shares:
         fragment = share[0]
         if group and (size >= _BATCH_BYTES or fragment.layout is not group[0][0].layout):
-            yield group, frames
+            yield group, column_sets
             group, size = [], 0
         if not group:
             places = fragment.layout.places
-            frames = {places[field.id].frame for field in fields if field.id in places}
+            column_sets = {places[field.id].column_set for field in fields if field.id in places}
         group.append(share)
-        size += sum(map(fragment.size_of, frames)) + 8 * len(fields) * (share[2] - share[1])
+        size += sum(map(fragment.size_of, column_sets)) + 8 * len(fields) * (share[2] - share[1])
     if group:
-        yield group, frames
+        yield group, column_sets
 
 
-def _with_frames_decompressed(given: _Group) -> tuple[list[_Share], _Raws]:
-    group, frames = given
-    return group, {number: decompressed([each[0] for each in group], number) for number in frames}
+def _with_column_sets_decompressed(given: _Group) -> tuple[list[_Share], _Raws]:
+    group, column_sets = given
+    return group, {
+        number: decompressed([each[0] for each in group], number) for number in column_sets
+    }
 
 
 def _gather(group: list[_Share], raws: _Raws, ids: Ints, fields: Sequence[Field]) -> Batch:
     """Cut each fragment down to the stretch with its wanted rows, join those, and pick once."""
     layout, own = group[0][0].layout, ids[group[0][1] : group[-1][2]]
     places = [layout.places.get(field.id) for field in fields]
-    chosen: dict[int, dict[int, int]] = {}  # For each frame, the new place of each wanted column.
+    chosen: dict[
+        int, dict[int, int]
+    ] = {}  # For each column set, the new place of each wanted column.
     for place in filter(None, places):
-        columns = chosen.setdefault(place.frame, {})
+        columns = chosen.setdefault(place.column_set, {})
         columns.setdefault(place.column, len(columns))
     cuts, picks = _cuts(group, ids, list(chosen))
     taken = {}
@@ -142,22 +150,26 @@ def _gather(group: list[_Share], raws: _Raws, ids: Ints, fields: Sequence[Field]
         everything = list(columns) == list(range(len(layout.packers[number].schema)))
         own_raws = raws.get(number) or repeat(None)
         for (fragment, _, _), (low, high), raw in zip(group, cuts, own_raws, strict=False):
-            frame = fragment.frame(number, raw)
-            frame = frame if everything else frame.select(list(columns))
-            pieces.append(frame if high - low == fragment.rows else frame.slice(low, high - low))
+            column_set = fragment.column_set(number, raw)
+            column_set = column_set if everything else column_set.select(list(columns))
+            pieces.append(
+                column_set if high - low == fragment.rows else column_set.slice(low, high - low)
+            )
         joined = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
         taken[number] = (joined if picks is None else joined.take(picks)).columns
     arrays = [
         pa.nulls(len(own), field.type)
         if place is None
-        else field.adapted(taken[place.frame][chosen[place.frame][place.column]], place.casts_done)
+        else field.adapted(
+            taken[place.column_set][chosen[place.column_set][place.column]], place.casts_done
+        )
         for field, place in zip(fields, places, strict=True)
     ]
     return Batch(own, arrays)
 
 
 def _cuts(
-    group: list[_Share], ids: Ints, frames: list[int]
+    group: list[_Share], ids: Ints, column_sets: list[int]
 ) -> tuple[list[tuple[int, int]], pa.Array | None]:
     """Return the stretch to take of each fragment, and the wanted rows in them, unless all are."""
     wanted, cuts, shifts, rows = ids.data, [], [], 0
@@ -171,7 +183,7 @@ def _cuts(
                 raise _lost(wanted[start])
             low, high = int(places[0]), int(places[-1]) + 1
             renumbered.append((start, places + (rows - low)))
-        elif high - low > stop - start and sum(map(fragment.size_of, frames)) < _WORTH_SLICING:
+        elif high - low > stop - start and sum(map(fragment.size_of, column_sets)) < _WORTH_SLICING:
             low, high = 0, fragment.span
         cuts.append((low, high))
         shifts.append(fragment.first + low - rows)

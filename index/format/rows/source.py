@@ -1,16 +1,16 @@
-"""Reading the fragments of some blocks, through the cache."""
+"""Reading the fragments of some stripes, through the cache."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from index.format.ids import BLOCK_BITS
+from index.format.ids import STRIPE_BITS
 from index.format.rows.encoding import decode_fragment
 from index.format.rows.fragment import Fragment, Layout, fragment_key
 from persist.bulk import Cache
 
 Find = Callable[[Sequence[tuple[bytes, bytes]]], Iterator[tuple[bytes, memoryview]]]
 
-BLOCKS_AT_ONCE = 256
-_MOST_KEPT_BLOCK_BYTES = 4 * 1024 * 1024
+STRIPES_AT_ONCE = 256
+_MOST_KEPT_STRIPE_BYTES = 4 * 1024 * 1024
 
 
 class FragmentSource:
@@ -25,39 +25,39 @@ class FragmentSource:
     ) -> None:
         self._find, self._name, self._cache, self._layouts = find, name, cache, layouts
 
-    def fragments(self, blocks: Sequence[int], keep: bool = False) -> Iterator[Fragment]:
-        """Yield the fragments in some rising blocks."""
-        for at in range(0, len(blocks), BLOCKS_AT_ONCE):
-            some = blocks[at : at + BLOCKS_AT_ONCE]
+    def fragments(self, stripes: Sequence[int], keep: bool = False) -> Iterator[Fragment]:
+        """Yield the fragments in some rising stripes."""
+        for at in range(0, len(stripes), STRIPES_AT_ONCE):
+            some = stripes[at : at + STRIPES_AT_ONCE]
             yield from self._cached(some) if keep else self._read(some)
 
-    def _cached(self, blocks: Sequence[int]) -> Iterator[Fragment]:
+    def _cached(self, stripes: Sequence[int]) -> Iterator[Fragment]:
         name = self._name
-        held = {block: self._cache.get((name, block)) for block in blocks}
-        read = self._read([block for block, fragments in held.items() if fragments is None])
+        held = {stripe: self._cache.get((name, stripe)) for stripe in stripes}
+        read = self._read([stripe for stripe, fragments in held.items() if fragments is None])
         following = next(read, None)
-        for block, fragments in held.items():
+        for stripe, fragments in held.items():
             if fragments is not None:
                 yield from fragments
                 continue
             kept, size = [], 0
-            while following is not None and following.first >> BLOCK_BITS == block:
-                if (size := size + following.footprint) <= _MOST_KEPT_BLOCK_BYTES:
+            while following is not None and following.first >> STRIPE_BITS == stripe:
+                if (size := size + following.footprint) <= _MOST_KEPT_STRIPE_BYTES:
                     kept.append(following)
                 yield following
                 following = next(read, None)
-            if size <= _MOST_KEPT_BLOCK_BYTES:
-                self._cache.put((name, block), kept, size)
+            if size <= _MOST_KEPT_STRIPE_BYTES:
+                self._cache.put((name, stripe), kept, size)
 
-    def _read(self, blocks: Sequence[int]) -> Iterator[Fragment]:
+    def _read(self, stripes: Sequence[int]) -> Iterator[Fragment]:
         stretches: list[list[int]] = []
-        for block in blocks:
-            if stretches and stretches[-1][1] == block:
+        for stripe in stripes:
+            if stretches and stretches[-1][1] == stripe:
                 stretches[-1][1] += 1
             else:
-                stretches.append([block, block + 1])
+                stretches.append([stripe, stripe + 1])
         keys = [
-            (fragment_key(a << BLOCK_BITS), fragment_key(b << BLOCK_BITS)) for a, b in stretches
+            (fragment_key(a << STRIPE_BITS), fragment_key(b << STRIPE_BITS)) for a, b in stretches
         ]
         for key, value in self._find(keys) if keys else ():
             yield decode_fragment(key[-8:], value, self._layouts)

@@ -5,7 +5,7 @@ recognition, table_or_log          choose one for a document
 declaration                        what every format declares
 lines, envelopes, tables           the three ways in which a file holds events
 aws, clouds, system, web, zeek     the declarations, with their parsers
-plain, stamps                      logs of no particular format, and their times
+plain, line_times                  logs of no particular format, and their times
 """
 
 import time

@@ -3,8 +3,8 @@
 import re
 
 from index.input.formats.declaration import TEXT, TIME, Sample
+from index.input.formats.line_times import LineTimes
 from index.input.formats.lines import LineFormat, LineParser, Row
-from index.input.formats.stamps import Stamps
 
 IN_QUOTES = r'(?:[^"\\]++|\\.)*+'
 
@@ -15,7 +15,7 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def _timed_lines(sample: Sample) -> LineParser:
-    time_of = Stamps(sample).time_of
+    time_of = LineTimes(sample).time_of
 
     def parse(line: str) -> Row | None:
         time = time_of(line)
@@ -80,7 +80,7 @@ LINES = LineFormat(
 )
 LOG = LineFormat(
     parser=_timed_lines,
-    sign=lambda sample: Stamps(sample).are_usual,
+    sign=lambda sample: LineTimes(sample).are_usual,
     joins="line",
     types={"time": TIME, "line": TEXT},
     time="time",

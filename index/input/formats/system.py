@@ -7,9 +7,9 @@ import msgspec
 
 from index.input.formats.declaration import TEXT, TIME, Sample, typed
 from index.input.formats.envelopes import JsonFormat
+from index.input.formats.line_times import LEVEL, has_time
 from index.input.formats.lines import PARTIAL, LineFormat, LineParser, Row
 from index.input.formats.plain import IN_QUOTES
-from index.input.formats.stamps import LEVEL, has_time
 from index.values.parsing.dates import MONTHS, latest_year
 
 _SYSLOG = re.compile(

@@ -3,7 +3,7 @@
 import re
 
 from index.input.formats.declaration import Sample
-from index.input.formats.stamps import COLOUR, LEVEL, has_time
+from index.input.formats.line_times import COLOUR, LEVEL, has_time
 from index.input.notes import Notes
 from index.input.origins.names import named_format
 from index.input.text.cells import NULL_WORDS

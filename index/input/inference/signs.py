@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import slots, true, valid
+from index.values.buffers import raw_values, true, valid
 from index.values.parsing import dates
 from index.values.parsing.checks import all_match, any_match
 from index.values.types import is_moment
@@ -45,7 +45,9 @@ class DistinctValues:
 
     def spot(self, at: int) -> Spot:
         if at not in self._spots:
-            found = (slots(self._column.indices, "i4") == self._codes[at]) & valid(self._column)
+            found = (raw_values(self._column.indices, "i4") == self._codes[at]) & valid(
+                self._column
+            )
             start = pc.utf8_slice_codeunits(self.values[at : at + 1], 0, 80)[0].as_py()
             self._spots[at] = Spot(start, self._first_row + int(found.argmax()))
         return self._spots[at]
@@ -57,7 +59,7 @@ class DistinctValues:
         return self.spot(int(mask.argmax())) if mask.any() else None
 
     def rows_of_each(self) -> np.ndarray:
-        codes = slots(self._column.indices, "i4")[valid(self._column)]
+        codes = raw_values(self._column.indices, "i4")[valid(self._column)]
         return np.bincount(codes, minlength=len(self._column.dictionary))[self._codes]
 
 

@@ -23,7 +23,7 @@ from index.input.text.cells import Cells, Style
 from index.input.text.json_values import as_cells, first_other, kinds_of
 from index.input.time_zones import has_other_zoning
 from index.values import is_number, show_type
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from index.values.parsing.checks import all_match, any_match
 from index.values.parsing.dates import may_be_date
 from index.values.types import is_moment
@@ -267,7 +267,9 @@ def _without_misfits(runs: Iterable[Cells], settings: Settings, notes: Notes) ->
             texts = column.dictionary
             texts = as_cells(texts, target.type) if cells.style.json else texts
             bad = _misfits(without_nulls(texts, settings.nulls, text=False), readings)
-            rows = np.flatnonzero(valid(column))[bad[slots(column.indices, "i4")[valid(column)]]]
+            rows = np.flatnonzero(valid(column))[
+                bad[raw_values(column.indices, "i4")[valid(column)]]
+            ]
             keep[rows] = False
             for row in rows[:PLACES_SHOWN].tolist():
                 value, kind = (

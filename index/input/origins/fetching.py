@@ -27,7 +27,7 @@ def open_stored(entry: InputFile, limits: InputLimits) -> IO[bytes]:
 
 def _get(entry: InputFile, start: int = 0, stop: int | None = None) -> bytes:
     key = entry.ref.name.split("/", 3)[3]
-    data: bytes = entry.bucket.get(key, start, stop, entry.ref.stamp)
+    data: bytes = entry.bucket.get(key, start, stop, entry.ref.edition)
     return data
 
 

@@ -28,7 +28,7 @@ class FileRef(NamedTuple):
 
     name: str  # The absolute real path, or the s3:// URL.
     size: int
-    stamp: str  # The time of the last change, or the ETag.
+    edition: str  # The time of the last change, or the ETag.
 
 
 class Span(NamedTuple):
@@ -65,7 +65,7 @@ class InputFile(NamedTuple):
     @property
     def is_file(self) -> bool:
         """Whether it has a name to be known by, as a pipe and the copy of one do not."""
-        return self.bucket is not None or bool(self.ref.stamp)
+        return self.bucket is not None or bool(self.ref.edition)
 
 
 class Document(NamedTuple):

@@ -16,7 +16,7 @@ from index.columns.leaves import Leaves
 from index.format.ids import both
 from index.format.lazy import lazy
 from index.values import is_keyed, is_text
-from index.values.buffers import Mask, from_numpy, slots, true, valid
+from index.values.buffers import Mask, from_numpy, raw_values, true, valid
 from index.values.spelling import spelled
 from persist.bulk import Ints, take
 
@@ -99,7 +99,7 @@ def counted(found: Sequence[Leaves], wanted: pa.Array | None = None) -> Counts:
             kept = np.flatnonzero(true(pc.is_in(values, value_set=wanted)))
             rows, values = rows[kept], take(values, kept)
         values = pc.dictionary_encode(values)
-    codes, distinct = slots(values.indices, "i4"), values.dictionary
+    codes, distinct = raw_values(values.indices, "i4"), values.dictionary
     if len(found) > 1 or (rows[1:] == rows[:-1]).any():  # A row counts once for a value.
         codes = np.unique(rows.astype(np.int64) << 32 | codes).astype(np.uint32)
     return Counts(distinct, np.bincount(codes, minlength=len(distinct)))
@@ -114,7 +114,9 @@ def added(pieces: Sequence[Counts]) -> Counts:
         arrays = list(map(_texts, arrays))
     coded = pc.dictionary_encode(pa.concat_arrays(arrays))
     sums = np.zeros(len(coded.dictionary), np.int64)
-    np.add.at(sums, slots(coded.indices, "i4"), np.concatenate([each.counts for each in pieces]))
+    np.add.at(
+        sums, raw_values(coded.indices, "i4"), np.concatenate([each.counts for each in pieces])
+    )
     return Counts(coded.dictionary, sums)
 
 
@@ -126,7 +128,7 @@ def counts_of(wanted: pa.Array, found: Counts) -> Ints:
             values, wanted = _texts(values), _texts(wanted)
         places = pc.index_in(values, value_set=wanted)
         known = valid(places)
-        counts[slots(places, "i4")[known]] = found.counts[known]
+        counts[raw_values(places, "i4")[known]] = found.counts[known]
     return counts
 
 
@@ -138,7 +140,7 @@ def _comparable(values: pa.Array) -> pa.Array:
     """Return values in a form in which Arrow takes as equal just those that are spelled alike."""
     kind = values.type
     if pa.types.is_floating(kind):
-        numbers = slots(values, f"f{kind.byte_width}")
+        numbers = raw_values(values, f"f{kind.byte_width}")
         numbers = np.where(np.isnan(numbers), np.nan, numbers + 0)  # One NaN, and one zero.
         values = from_numpy(numbers, kind)
     is_plain = pa.types.is_primitive(kind) and kind != pa.float16()

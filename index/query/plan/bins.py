@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from index.errors import QueryError
 from index.values import encode_keys, ordinals
-from index.values.buffers import from_integers, from_numpy, slots
+from index.values.buffers import from_integers, from_numpy, raw_values
 from index.values.domain import DAY, NANOSECONDS, SECOND, domain_of
 from persist.bulk import Ints
 
@@ -144,7 +144,7 @@ class _FloatBins(NamedTuple):
         if pa.types.is_decimal(values.type):
             values = values.cast(pa.string())  # The direct cast does not round correctly.
         with np.errstate(all="ignore"):
-            floats = slots(values.cast(pa.float64(), safe=False), "f8")
+            floats = raw_values(values.cast(pa.float64(), safe=False), "f8")
             return from_numpy(np.floor(floats / self.width) * self.width + 0.0, self.type)
 
     def starts(self, keys: pa.Array) -> pa.Array:
@@ -202,7 +202,7 @@ def _time_bins(kind: pa.DataType, count: int, unit: str, zone: dt.tzinfo | None)
 
 
 def _ticks(values: pa.Array) -> Ints:
-    return slots(values, f"i{values.type.byte_width}").astype(np.int64, copy=False)
+    return raw_values(values, f"i{values.type.byte_width}").astype(np.int64, copy=False)
 
 
 def _instants(ticks: list[int], per_day: int, kind: pa.DataType) -> pa.Array:

@@ -19,7 +19,7 @@ from index.query.summaries.grouping import Grouped, Operation, extreme_values, r
 from index.query.summaries.lists import spread
 from index.query.summaries.quantiles import quantiles
 from index.values import is_keyed, is_number, ordinals, show_type
-from index.values.buffers import from_integers, from_numpy, slots, valid
+from index.values.buffers import from_integers, from_numpy, raw_values, valid
 from index.values.display import printable
 from index.values.domain import domain_of
 from index.values.types import is_list
@@ -175,7 +175,7 @@ def _input(operation: Operation, array: pa.Array | None) -> tuple[Operation, Any
     if operation == "count":
         return operation, present
     if operation == "add":
-        numbers = slots(array, f"f{array.type.byte_width}").astype(np.float64, copy=False)
+        numbers = raw_values(array, f"f{array.type.byte_width}").astype(np.float64, copy=False)
         return operation, numbers if present is None else np.where(present, numbers, 0.0)
     return operation, _limbs(array, present)
 
@@ -185,7 +185,7 @@ def _limbs(array: pa.Array, present: Any) -> Sequence[Ints]:
     domain = domain_of(array.type)
     if domain.width > 8:
         count = array.type.byte_width // 4
-        limbs = slots(array, "u4", count).reshape(-1, count).T.astype(np.int64)
+        limbs = raw_values(array, "u4", count).reshape(-1, count).T.astype(np.int64)
         limbs[-1] = limbs[-1].astype(np.uint32).view(np.int32)
         return list(limbs if present is None else limbs * present)
     numbers = ordinals(array) - np.uint64(domain.bias)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import from_numpy, slots, valid
+from index.values.buffers import from_numpy, raw_values, valid
 from persist.bulk import take
 
 
@@ -18,7 +18,7 @@ def trimmed(array: pa.Array) -> pa.Array:
     if not isinstance(array, pa.DictionaryArray) or len(array.dictionary) <= len(array):
         return array
     present = valid(array.indices) if array.null_count else None
-    places, used = slots(array.indices, "i4"), np.zeros(len(array.dictionary), np.bool_)
+    places, used = raw_values(array.indices, "i4"), np.zeros(len(array.dictionary), np.bool_)
     used[places if present is None else places[present]] = True
     kept, renumbered = np.flatnonzero(used), np.zeros(len(used), np.int32)
     renumbered[kept] = np.arange(len(kept))
@@ -52,10 +52,10 @@ def _encoded(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _unified(arrays: list[pa.DictionaryArray]) -> pa.DictionaryArray:
     every = pc.dictionary_encode(pa.concat_arrays([each.dictionary for each in arrays]))
-    renumbered, start, codes = slots(every.indices, "i4"), 0, []
+    renumbered, start, codes = raw_values(every.indices, "i4"), 0, []
     for each in arrays:
         own, start = renumbered[start:], start + len(each.dictionary)
-        places = slots(each.indices, "i4")  # That of a null may be anything.
+        places = raw_values(each.indices, "i4")  # That of a null may be anything.
         codes.append(own.take(places, mode="clip") if len(own) else np.zeros_like(places))
     nulls = any(each.null_count for each in arrays)
     present = np.concatenate([valid(each.indices) for each in arrays]) if nulls else None

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from index.query.ranks import Ranks, ranks_of
 from index.query.summaries.coded import joined, trimmed
 from index.values import decode_keys, has_ordinals
-from index.values.buffers import from_numpy, slots, valid
+from index.values.buffers import from_numpy, raw_values, valid
 from index.values.keys import from_ordinals
 from persist.bulk import Ints, Mask, take
 
@@ -117,7 +117,7 @@ def _dense(ranks: Ranks, most: int) -> tuple[Ints, int]:
 
 def _renumbered(numbers: Ints) -> tuple[Ints, int]:
     coded = pc.dictionary_encode(from_numpy(numbers, pa.int64()))
-    return slots(coded.indices, "i4").astype(np.int64), len(coded.dictionary)
+    return raw_values(coded.indices, "i4").astype(np.int64), len(coded.dictionary)
 
 
 def _reduced(

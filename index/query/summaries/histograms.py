@@ -17,7 +17,7 @@ from index.query.summaries.batches import Values, by_keys, summarise
 from index.query.summaries.grouping import Grouped, extreme_values
 from index.query.summaries.lists import spread
 from index.values import is_number, is_text, show_type
-from index.values.buffers import slots, valid
+from index.values.buffers import raw_values, valid
 from index.values.types import is_moment
 from persist.bulk import indices, take
 
@@ -97,7 +97,7 @@ def _finite_bounds(matcher: Matcher, path: Path) -> tuple[pa.Scalar, pa.Scalar]:
     def rows_of(arrays: Values, rows: int) -> Grouped:
         (values,) = spread(rows, [arrays[path]], 0)[1]
         if pa.types.is_floating(kind):
-            finite = np.isfinite(slots(values, f"f{kind.byte_width}"))
+            finite = np.isfinite(raw_values(values, f"f{kind.byte_width}"))
             values = values if finite.all() else take(values, np.flatnonzero(finite))
         return Grouped(len(values), [], [("min", values), ("max", values)])
 

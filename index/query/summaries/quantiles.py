@@ -20,7 +20,7 @@ from index.query.summaries.batches import Values, summarise
 from index.query.summaries.grouping import Grouped
 from index.query.summaries.lists import spread
 from index.values import decode_keys, encode_keys
-from index.values.buffers import from_numpy, slots, valid
+from index.values.buffers import from_numpy, raw_values, valid
 from index.values.domain import domain_of, find_domain
 from persist.bulk import Ints, binary_array, take
 
@@ -97,7 +97,7 @@ def _halfway(low: pa.Array, high: pa.Array, kind: pa.DataType) -> pa.Array:
         return low
     low, high = low.cast(kind, safe=False), high.cast(kind, safe=False)
     if domain.kind == "float":
-        lows, highs = (slots(each, f"f{domain.width}") for each in (low, high))
+        lows, highs = (raw_values(each, f"f{domain.width}") for each in (low, high))
         with np.errstate(all="ignore"):
             return from_numpy(np.where(lows == highs, lows, lows / 2 + highs / 2), kind)
     keys = zip(encode_keys(low).to_pylist(), encode_keys(high).to_pylist(), strict=True)

@@ -86,6 +86,7 @@ function noMatches(page) {
   const hasRange = page.view.time && (page.range.start || page.range.end);
   return notice(
     "No rows match",
+    page.view.where.includes("search(") && el("p", {}, [page.view.where]),
     el("div", {}, [
       hasRange && action("Search all time", ALL_TIME),
       state.where && action("Clear the filter", { where: null }),

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import slots
+from index.values.buffers import raw_values
 from index.values.parsing import dates
 from index.values.parsing.checks import Trust, all_match, require, strings
 
@@ -37,7 +37,7 @@ def from_epoch(numbers: pa.Array, kind: pa.DataType, unit: str | None) -> pa.Arr
     require(all_match(numbers, r"^-?\d{1,19}(\.\d{0,9})?([eE]\+?\d\d?)?$"))
     exact = numbers.cast(pa.decimal256(29, 9))
     if unit is None:
-        size = np.abs(slots(numbers.cast(pa.float64()), "f8"))
+        size = np.abs(raw_values(numbers.cast(pa.float64()), "f8"))
         steps = np.searchsorted([1e11, 1e14, 1e17], size, side="right")
     else:
         steps = np.full(len(numbers), _UNITS.index(unit))

@@ -98,7 +98,7 @@ class Examined:
         if self._has_moved(name):
             return False
         # One that cannot be read may be the same file, grown.
-        return name in self.left_out or self.listed[name].stamp == record.stamp
+        return name in self.left_out or self.listed[name].edition == record.edition
 
     @cached_property
     def _names(self) -> dict[bytes, str]:
@@ -123,6 +123,6 @@ class Examined:
         )
         if found.length < found.size and not (entry.is_quiet or entry.bucket):
             # It is read again even if it stays as it is, since time may show its last line whole.
-            record = replace(record, stamp=bytes(len(record.stamp)))
+            record = replace(record, edition=bytes(len(record.edition)))
         names = name_hash(stem_of(name)), stem_of(name) != unpacked_name(name)
         return File(record, found.size, found.digests, found.kind, *names, entry.dated)

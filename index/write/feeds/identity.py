@@ -35,9 +35,9 @@ class File:
     def share_of(self, record: FileRecord) -> int | None:
         """Return how many of its first bytes a record stands for. None if it begins otherwise."""
         own = self.record
-        if not record.digest:  # Release 2 kept only the size and the stamp.
+        if not record.digest:  # Release 2 kept only the size and the edition.
             compressed = record.stem == own.stem and record.name != own.name
-            if record.stamp == own.stamp or (compressed and record.length == self.size):
+            if record.edition == own.edition or (compressed and record.length == self.size):
                 return self.size
             return record.length if record in self.vouched else None
         if self.digests.get(record.length) != record.digest:

@@ -27,8 +27,8 @@ class Loaded:
         self.must_be_recorded = selection.seen is not None  # Even if no row changes.
         self._checked = version.parts("files")  # The stream's parts at the last check.
         names = encode_names([entry.ref.name for entry in selection.entries if entry.is_file])
-        stamp = version.handle.now().to_bytes(8)
-        self.key = FILE_LISTS + stamp + hashlib.sha256(names).digest()[:8]
+        time = version.handle.now().to_bytes(8)
+        self.key = FILE_LISTS + time + hashlib.sha256(names).digest()[:8]
         self._list = {self.key: names} if selection.entries else {}
         # The places in the load of each file's first and last row.
         firsts, self._last, place = dict[str, int](), dict[str, int](), 0
@@ -71,7 +71,7 @@ class Loaded:
         }
 
     def prepare_alone(self, version: TableVersion) -> Apply:
-        """Prepare a commit of the records alone, for files that only have new names or stamps."""
+        """Prepare a commit of the records alone, for files that only have new names or editions."""
         self.check_untaken(version)
         parts = self.parts(version.handle.stage(version.meta.seqno))
 

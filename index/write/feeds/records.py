@@ -32,7 +32,7 @@ class FileRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One file, as far as it has been loaded."""
 
     name: bytes  # A hash of its folder's path, and then one of its own name.
-    stamp: bytes  # A hash of the size, and of the ETag or the time of change.
+    edition: bytes  # A hash of the size, and of the ETag or the time of change.
     time: int  # Of its last change, in microseconds since 1970.
     stem: bytes = b""  # A hash of its own name before rotation and compression.
     partitions: bytes = b""
@@ -53,11 +53,11 @@ class FileRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     @property
     def displaced_key(self) -> bytes:
         """Where a log waits to be found again, once a new one has taken its name."""
-        return self.name_key + (self.digest or self.stamp)[:8]
+        return self.name_key + (self.digest or self.edition)[:8]
 
     @property
     def other_keys(self) -> tuple[bytes, bytes]:
-        content = _content_key(self.folder, self.digest or self.stamp)
+        content = _content_key(self.folder, self.digest or self.edition)
         return _time_key(self.time) + self.name, content + self.name[8:]
 
 
@@ -72,7 +72,7 @@ def name_hash(name: str) -> bytes:
 
 def as_listed(entry: InputFile) -> FileRecord:
     """Return what the listing alone says of a file."""
-    return FileRecord(name_hash(entry.ref.name), _stamp(entry.ref), _time(entry))
+    return FileRecord(name_hash(entry.ref.name), _edition(entry.ref), _time(entry))
 
 
 def described(record: FileRecord, name: str) -> FileRecord:
@@ -96,9 +96,11 @@ class Records:
         """
         by_time = {_time_key(own.time) + own.name: name for name, own in listed.items()}
         found = ((by_time[key], _decode(value)) for key, value in self._at(by_time).items())
-        same = {name for name, record in found if record.stamp == listed[name].stamp}
+        same = {name for name, record in found if record.edition == listed[name].edition}
         rest = self.named(name for name in listed if name not in same)
-        return same | {name for name, record in rest.items() if record.stamp == listed[name].stamp}
+        return same | {
+            name for name, record in rest.items() if record.edition == listed[name].edition
+        }
 
     def named(self, names: Iterable[str]) -> dict[str, FileRecord]:
         """Return the record of the file that last had each of these names."""
@@ -114,7 +116,7 @@ class Records:
         starts = set()
         for file in files:
             starts.add(_content_key(file.folder, file.digest))
-            starts.add(_content_key(file.folder, file.stamp))
+            starts.add(_content_key(file.folder, file.edition))
             if file.inode is not None:
                 starts.add(_time_key(file.time))
         return self._starting_with(starts)
@@ -187,16 +189,16 @@ def prepare_conversion(version: TableVersion) -> Apply | None:
 
 def _converted(key: bytes, value: bytes) -> FileRecord:
     name = key.decode(errors="surrogateescape")
-    size, _, stamp = value.decode().partition(" ")
-    record = FileRecord(name_hash(name), _stamp(FileRef(name, int(size), stamp)), 0)
+    size, _, edition = value.decode().partition(" ")
+    record = FileRecord(name_hash(name), _edition(FileRef(name, int(size), edition)), 0)
     if not name.startswith("s3://"):
-        record = replace(record, time=int(stamp) // 1000, inode=0)
+        record = replace(record, time=int(edition) // 1000, inode=0)
     # The size of a compressed file says nothing of its plain bytes.
     return replace(described(record, name), length=int(size) * (unpacked_name(name) == name))
 
 
 def _time(entry: InputFile) -> int:
-    return int(entry.modified * 1e6) if entry.bucket else int(entry.ref.stamp) // 1000
+    return int(entry.modified * 1e6) if entry.bucket else int(entry.ref.edition) // 1000
 
 
 def _time_key(time: int) -> bytes:
@@ -207,8 +209,8 @@ def _content_key(folder: bytes, digest: bytes) -> bytes:
     return _BY_CONTENT + folder + digest[:8]
 
 
-def _stamp(file: FileRef) -> bytes:
-    return _hash(f"{file.size} {file.stamp}")
+def _edition(file: FileRef) -> bytes:
+    return _hash(f"{file.size} {file.edition}")
 
 
 def _hash(text: str) -> bytes:

@@ -91,6 +91,7 @@ def test_nothing_is_offered_that_is_the_same_or_does_not_run(typed):
         ),
         *("POSSIBLE BREAK-IN ATTEMPT", "error: connection refused", "user is not allowed"),
         *("pam_unix(sshd:auth): failure; uid=0", "https://example.com/?a=1", "12:30:00", "(x"),
+        *("arn:aws:iam::1:user/ann", "NOT denied", "denied OR slow", "AKIA1 AND status = 1"),
     ],
 )
 def test_words_and_pasted_log_text_are_no_filter(typed):
@@ -99,7 +100,8 @@ def test_words_and_pasted_log_text_are_no_filter(typed):
 
 @pytest.mark.parametrize(
     "typed",
-    ["ok", "NOT ok", "TRUE", "1 = 1", "zzz = 1", "error IS NUL", "ok AND zzz", "search(", "ip ="],
+    ["ok", "NOT ok", "TRUE", "1 = 1", "zzz = 1", "error IS NUL", "ok AND zzz", "search(", "ip =",
+    "eventName LIEK 'Get%'", "eventName 'Get'", "serach('ann')"],
 )
 def test_a_filter_is_one_even_if_it_has_a_mistake(typed):
     assert not is_bare_text(typed, error_in(typed), NAMES)
@@ -108,3 +110,17 @@ def test_a_filter_is_one_even_if_it_has_a_mistake(typed):
 def test_any_text_can_be_searched_for():
     assert search_for(" can't “Failed password” ") == "search('can''t \"Failed password\"')"
     assert search_for('"GET /a') == "search(' GET /a')"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("NOT denied", "NOT search('denied')"),
+        ("a b OR NOT c", "search('a b') OR NOT search('c')"),
+        ("AKIA1 AND eventName = 'Get'", "search('AKIA1') AND eventName = 'Get'"),
+        ("'ann b'", """search('"ann b"')"""),
+        ('FILE NOT FOUND "A OR B"', """search('FILE NOT FOUND "A OR B"')"""),
+    ],
+)
+def test_capitals_join_searches(typed, meant):
+    assert search_for(typed) == meant

@@ -2,6 +2,8 @@
 
 import pytest
 
+from index import InputError
+
 BACK = [{"n": 5, "rare": 1, "o": {"x": 1}}]
 
 
@@ -65,3 +67,25 @@ def test_an_update_brings_a_column_back(t, forget):
     forget()
     t.update("n = 1", {"rare": 3})
     assert t.scan(columns=["n", "rare"]).read_all().to_pylist() == [{"n": 1, "rare": 3}]
+
+
+@pytest.mark.parametrize("count", [1, 5000])
+def test_a_slow_load_of_a_stream_does_not_bring_it_back(db, other, t, forget, count):
+    def rows():
+        yield from ({"n": 10 + n, "o": {"y": 1}} for n in range(count))
+        forget()
+        yield {"n": 9, "o": {"y": 1}}
+
+    other.table("t").append(rows())
+    assert (t.schema.field("o").type.names, t.count("o.y = 1")) == (["y"], count + 1)
+
+
+def test_a_strict_table_forgets_the_keys_of_its_objects_and_takes_them_back(db):
+    t = db.create_table("t", [BACK[0], {"n": 1, "o": {"y": 2}}], strict=True)
+    t.delete("n = 5")
+    db.compact()
+    assert (t.schema.names, t.schema.field("o").type.names) == (["n", "rare", "o"], ["y"])
+    with pytest.raises(InputError, match="strict"):
+        t.append([{"n": 6, "o": {"x": 1, "new": 1}}])
+    t.append(BACK)
+    assert t.count("o.x = 1") == 1

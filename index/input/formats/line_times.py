@@ -84,7 +84,7 @@ def _first_time(line: str) -> re.Match[str] | None:
     return min(later, key=lambda each: each.start("day"), default=None)
 
 
-class Stamps:
+class LineTimes:
     """The times of one log, whose first lines show how they are spelled and where they stand."""
 
     def __init__(self, sample: Sample) -> None:
