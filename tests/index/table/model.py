@@ -81,6 +81,9 @@ class State:
         test = self.filters()[where]
         return {row_id: row for row_id, row in self.rows.items() if test(row)}
 
+    def has_values(self, name):
+        return any(name in row for row in self.rows.values())
+
     def with_rows(self, change):
         return replace(self, rows={row_id: change(row) for row_id, row in self.rows.items()})
 

@@ -199,6 +199,10 @@ class Tables(RuleBasedStateMachine):
     def change_an_index(self, at, column, search, drops, rival):
         table, name = self.tables[at], picked(self.state.kinds, column)
         kind = self.state.kinds[name]
+        if not self.state.has_values(name):  # A compaction may take the column, or its fields.
+            if kind == "object":
+                return
+            rival = None
         search = search and kind in ("text", "unique", "object")
         name += ".b" if kind == "object" and search else ".a" if kind == "object" else ""
         drops = drops and name in (table.searched if search else table.indexed)
@@ -339,7 +343,14 @@ class Tables(RuleBasedStateMachine):
     @invariant()
     def holds_the_models_rows(self):
         assert self.state.plain(rows(self.tables[0])) == list(self.state.rows.values())
-        assert set(self.tables[0].schema.names) == {"k", *self.state.kinds}
+        # A column that came as a key leaves with its last row, in any compaction.
+        table, state, names = self.tables[0], self.state, self.tables[0].schema.names
+        if gone := state.kinds.keys() - names:
+            assert not any(map(state.has_values, gone))
+            assert all(table.count(f"{name} IS NOT NULL") == 0 for name in gone)
+            kinds = {name: kind for name, kind in state.kinds.items() if name not in gone}
+            self.reached(table.version, replace(state, kinds=kinds))
+        assert set(names) == {"k", *self.state.kinds}
 
     def teardown(self):
         if not hasattr(self, "dbs"):
