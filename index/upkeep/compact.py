@@ -81,6 +81,12 @@ def _compact(version: TableVersion, executor: Executor | None, counts: _Counts) 
         results = executor.map(_run, [_Job(ticket, version.streams, group) for group in groups])
         for group, result in zip(groups, results, strict=True):
             version = _replaced(version, [group], result, counts)
+    # Slabs that have shrunk may now be worth merging, which would leave work for the next run.
+    most = ranges.END
+    while groups and len(slabs := version.catalog.slabs) < most:
+        most, groups = len(slabs), [group for group in _groups(version, slabs) if len(group) > 1]
+        for group in groups:
+            version = _replaced(version, [group], None, counts)
     if (outcome := commit(version, prepare_forgetting_keys)).edit is not None:
         # A fresh row that has come meanwhile is stored in the type that still had those keys.
         version = flush(outcome.version)

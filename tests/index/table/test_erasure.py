@@ -110,6 +110,15 @@ def test_compacting_again_changes_nothing(db):
     assert t.version == version
 
 
+def test_slabs_that_shrink_are_merged_in_the_same_compaction(db):
+    t = db.create_table("t", events(0, 30_000))
+    t.append(events(30_000, 35_000))
+    t.delete("n < 25000")
+    db.compact()
+    version = t.version
+    assert (db.compact().version, t.count()) == (version, 10_000)
+
+
 def as_rows(rows, tmp_path):
     return rows
 
