@@ -77,7 +77,7 @@ def _in_record(role: str, key: bytes, value: memoryview) -> Iterator[Sighting]:
     if role == "fresh" or kind == ROWS:
         fragment = decode_fragment(key[-8:], value, {})
         for number in range(len(fragment.layout.packers)):
-            for column in fragment.frame(number).columns:
+            for column in fragment.column_set(number).columns:
                 yield from (("rows", each.to_pybytes()) for each in column.buffers() if each)
     elif kind == WORDS or of_path == VALUES:
         yield "words" if kind == WORDS else "values", _joined(_decode_page(value)[0].terms)

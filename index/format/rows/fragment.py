@@ -112,7 +112,7 @@ class Fragment:
 def decompressed(fragments: Sequence[Fragment], number: int) -> list[memoryview | None]:
     """Decompress one column set of many fragments in a single call, which another thread can make.
 
-    This works because zstd reads any number of its column sets one after another.
+    This works because zstd reads any number of its frames one after another.
     """
     packed = [fragment.compressed_column_set(number) for fragment in fragments]
     sizes = [f.size_of(number) if data else 0 for f, data in zip(fragments, packed, strict=True)]
