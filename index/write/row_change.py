@@ -165,6 +165,9 @@ class RowChange:
             fresh = ranges.union(tally.fresh, ranges.of(first, first + rows.fresh_count))
             tally = replace(tally, next_id=first + rows.fresh_count, fresh=fresh)
         tally = replace(tally, deleted=tally.deleted + deleted + unwanted)
+        if rows.base.fields != met.manifest.fields != manifest.fields:
+            # Its types may bring back keys that a restore has taken away. `compact` will look.
+            tally = replace(tally, has_erased=True)
         files = self.loaded.key if self.loaded else b""
         record = Record(self.action, added, deleted, files, self.detail)
         return Edit(

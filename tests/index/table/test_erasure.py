@@ -291,3 +291,20 @@ def test_an_append_in_the_middle_of_a_compaction_keeps_no_key():
         if t.count() == 1:
             break
     assert step >= 3
+
+
+@pytest.mark.parametrize("form", [list, iter])
+@pytest.mark.parametrize("rival", ["restore", "compact"])
+def test_a_load_that_is_overtaken_keeps_no_key_of_other_rows(db, other, blob, rival, form):
+    t = db.create_table("t", VOTES[1:])
+    t.append(VOTES[:1])
+
+    def erase(_):
+        other.table("t").restore(1) if rival == "restore" else other.table("t").delete("n = 0")
+        other.compact()
+
+    blob.on("before", "put", ENTRIES, erase)
+    t.append(form([{"n": 2, "votes": {"cy": 1}}]))
+    db.compact()
+    db.store.gc(NOW)
+    assert (traces(blob, [b"ann@example.com"]), t.count()) == (set(), 2)
