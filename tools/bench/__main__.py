@@ -15,7 +15,7 @@ from tools.bench.systems import Bitstrata, Floor, Release1
 
 _PARTS = (
     *("nested", "nested-s3", "events", "logs", "size", "beside", "s3", "requests", "writer"),
-    *("small-files", "explorer", "flights", "commits", "appends"),
+    *("small-files", "explorer", "flights", "commits", "appends", "year"),
     *("scale", "scale-events", "scale-nested"),
 )
 _LEAST = {

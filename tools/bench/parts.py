@@ -20,6 +20,7 @@ from tools.bench import (
     starting,
     work,
     writing,
+    year,
 )
 from tools.bench.data import Dataset, Events
 from tools.bench.logs import Logs
@@ -176,6 +177,9 @@ class Bench:
     def small_files(self) -> Tables:
         rows = small_files.side_by_side(self._folder, self._options.files, runs=self._options.loads)
         yield "Nested JSON in small files (our rate over DuckDB's)", rows
+
+    def year(self) -> Tables:
+        yield "A year of a feed: the last month over the second", year.year(self._folder)
 
     def explorer(self) -> Tables:
         from tools import browser
