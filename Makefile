@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BIOME := npx --yes @biomejs/biome@2.6.11
+QUICK := $(addprefix tests/index/,bitmap filters nested scan values watch) \
+	$(patsubst %,tests/index/table/test_%.py,editing forgetting history index_kinds summaries) \
+	$(addprefix tests/persist/,batch state test_maps.py test_store.py test_stream.py)
 
-.PHONY: demo ui test lint lint-page bench
+.PHONY: demo ui test quick lint lint-page bench
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python -m tools.demo
@@ -14,6 +17,11 @@ ui: $(VENV)/installed-demo $(VENV)/installed-ui
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+# A cross-section of the tests, with fewer random examples.
+quick: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	HYPOTHESIS_PROFILE=quick $(BIN)/pytest -n auto --dist worksteal $(QUICK)
 
 lint: $(VENV)/installed-dev lint-page
 	$(BIN)/ruff check .

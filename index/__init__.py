@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from index.api.database import Database, open
+    from index.api.reports import LoadReport, LogEntry
     from index.api.table import Table
     from index.api.writer import Writer
     from index.bitmap.index import BitmapIndex
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
     )
     from index.upkeep.report import CompactReport
     from index.watch.consuming import Batch
-    from index.write.reports import LoadReport, LogEntry
 
     __version__: str
 
@@ -114,8 +114,8 @@ _MODULES = {
     "Page": "index.query.pages",
     "Commit": "index.format.history",
     "CompactReport": "index.upkeep.report",
-    "LoadReport": "index.write.reports",
-    "LogEntry": "index.write.reports",
+    "LoadReport": "index.api.reports",
+    "LogEntry": "index.api.reports",
     "IndexInfo": "index.query.sizes",
     "Batch": "index.watch.consuming",
     "Table": "index.api.table",

@@ -206,6 +206,7 @@ class Store:
             What `fn` returned in the run that was committed.
 
         Raises:
+            RejectedError: `fn` is not a plain function.
             ConflictError: A condition other than a read failed, such as the `expect` of a seal.
             CommitUnknownError: The commit may or may not have landed, and is not repeated. What
                 `fn` raises passes through, and then nothing is committed.

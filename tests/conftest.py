@@ -19,6 +19,7 @@ _unhurried = {
     "print_blob": True,
     "suppress_health_check": [HealthCheck.too_slow],
 }
+settings.register_profile("quick", max_examples=10, **_unhurried)
 settings.register_profile("ci", max_examples=100, **_unhurried)
 settings.register_profile("long", max_examples=2000, **_unhurried)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))

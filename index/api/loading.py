@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 
 from index.api.edits import Progress
+from index.api.reports import LoadReport, load_and_report, preview_load
 from index.api.table import Table
 from index.errors import InputError
 from index.format.lazy import LazyModule
@@ -18,7 +19,6 @@ from index.format.streams import (
 )
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.live import LiveTable, Params, Question
-from index.write.reports import LoadReport, load_and_report, preview_load
 from persist import (
     RejectedError,
 )

@@ -15,7 +15,6 @@ Nothing here knows of tables or bitmaps.
 """
 
 from index.input.files import Files, check_options, find_entries, is_piped
-from index.input.notes import each_note_once, note
 from index.input.options import InputLimits, after_rename
 from index.input.origins.listing import FileRef, InputFile
 from index.input.pieces import Piece, read_pieces
@@ -30,10 +29,8 @@ __all__ = [
     "Source",
     "after_rename",
     "check_options",
-    "each_note_once",
     "find_entries",
     "is_piped",
-    "note",
     "prepare",
     "read_pieces",
 ]

@@ -17,13 +17,14 @@ from index.errors import InputError
 from index.input.columns import check_width
 from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
-from index.input.notes import Notes, note
+from index.input.notes import Notes
 from index.input.options import FormerTypes, InputLimits, Known, Options, Settings, merged
 from index.input.origins.fetching import spooled
 from index.input.origins.listing import InputFile, Listing
 from index.input.origins.names import named_format
 from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
+from index.notes import note
 from index.values import LOOSE
 
 _SURVEY_SHARE = 0.3  # Of the progress over files.

@@ -10,7 +10,7 @@ from index.errors import QueryError
 from index.filters import compile_filter, paths_of, uses_now
 from index.format.streams import require_table
 from index.format.version import TableVersion
-from index.input import note
+from index.notes import note
 from index.query.context import Context
 from index.query.cursor import Cursor
 from index.query.kinds import notes_on

@@ -6,13 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from index.format.ids import STRIPE_ROWS, common, ids_of
+from index.format.ids import STRIPE_ROWS, common
 from index.format.streams import CODECS
 from index.format.version import TableVersion
 from index.query.context import Context
-from index.query.fetch import table_of
+from index.query.fetch import record_batch
 from index.query.matcher import Matcher
 from index.query.plan.projection import Projection
+from index.query.scans import Shares
 from index.query.views import ViewVersion
 
 _PARTITION_BYTES = 16 * 1024 * 1024  # Of whole rows in memory, before the filter.
@@ -74,6 +75,9 @@ class _Partitions:
         if columns is not None:
             places = [schema.get_field_index(name) for name in columns]
             paths, schema = [paths[at] for at in places], pa.schema([schema[at] for at in places])
-        found = dict(Matcher(version, self._where, Context()).matches(range(start, stop)))
+        matcher = Matcher(version, self._where, Context())
+        found = dict(matcher.matches(range(start, stop)))
         found = found if self._visible is None else common(found, self._visible)
-        return _frame(table_of(version, ids_of(found), paths, schema))
+        read = Shares(matcher, paths).read(sorted(found.items()), False)
+        batches = [record_batch(each.arrays, len(each.ids), schema) for each in read]
+        return _frame(pa.Table.from_batches(batches, schema))

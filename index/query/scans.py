@@ -16,7 +16,7 @@ from index.filters import Path
 from index.format.ids import STRIPE_BITS
 from index.format.rows import Batch
 from index.format.threads import on_threads, on_threads_if_remote
-from index.input import note
+from index.notes import note
 from index.query.fetch import lanes_for, read, record_batch
 from index.query.kinds import notes_on
 from index.query.matcher import Matcher
@@ -48,7 +48,7 @@ def scan(
         for view in views:
             yield from _sorted(matcher, shown, view, descending) if view.type != pa.null() else ()
         rest = matcher if order is None else unordered(matcher, order, views)
-        for ids, arrays in _Shares(rest, shown.paths).read(_buckets(rest, descending), descending):
+        for ids, arrays in Shares(rest, shown.paths).read(_buckets(rest, descending), descending):
             batch = record_batch(arrays, len(ids), shown.schema)
             yield batch.take(indices(np.arange(len(ids))[::-1])) if descending and arrays else batch
 
@@ -72,7 +72,7 @@ def _buckets(matcher: Matcher, descending: bool) -> Iterator[tuple[int, BitMap]]
     return (pair for pair in confirmed if pair[1])
 
 
-class _Shares:
+class Shares:
     """Reads rows in shares whose size follows that of the rows seen so far."""
 
     def __init__(self, matcher: Matcher, paths: Sequence[Path]) -> None:
@@ -131,7 +131,7 @@ def _sorted(
 
     Rows that are stored nearly in order thus stream. Others pile up, and go to a temporary file.
     """
-    walk, reader = Walk(matcher, order, descending, None), _Shares(matcher, [order, *shown.paths])
+    walk, reader = Walk(matcher, order, descending, None), Shares(matcher, [order, *shown.paths])
     pile = _Pile(descending, shown.schema)
     with closing(_Spill()) as spill:
         while walk:

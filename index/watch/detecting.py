@@ -18,7 +18,7 @@ from index.format.manifest import Manifest
 from index.format.streams import Streams, find_table
 from index.format.threads import on_threads_if_remote
 from index.format.version import NOT_CREATED, TableVersion
-from index.input.notes import each_note_once
+from index.notes import each_note_once
 from index.query.context import Context
 from index.query.fetch import read
 from index.query.live import LiveTable

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from index.errors import InputError, QueryError
 from index.filters import Filter, compile_filter
-from index.input import note
+from index.notes import note
 from index.query.live import Params
 from index.values.display import printable
 from persist.bulk import check_name

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from index.errors import InputError, QueryError
 from index.filters import Path, resolve_path
 from index.format.manifest import Field, Manifest
-from index.input import note
+from index.notes import note
 
 
 def path_named(manifest: Manifest, name: str) -> Path:

@@ -39,7 +39,12 @@ class Backend(Blob):
     def get_many(self, spans: Sequence[Span], check: Check) -> Sequence[bytes | None]:
         """Do `get` for each span, in one round trip as far as `concurrency` allows.
 
-        `check` is called before each request, on any thread, and during a wait for remote storage.
+        Args:
+            spans: The arguments of each `get`.
+            check: Is called before each request, on any thread, and during a wait for a reply.
+
+        Returns:
+            What each `get` gave, in order.
         """
         if self.concurrency > 1:
             return wave(lambda span: self.get(*span), spans, self.concurrency, check)

@@ -28,7 +28,8 @@ from index.cli.output.formats import Format, write_rows
 from index.cli.output.grid import say_grid
 from index.cli.output.notes import progress_bar
 from index.cli.output.streams import say, standard_output
-from index.input import check_options, is_piped, note
+from index.input import check_options, is_piped
+from index.notes import note
 from index.render.values import json_objects
 from index.values.buffers import whole
 from persist import NotFoundError

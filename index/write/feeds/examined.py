@@ -8,12 +8,13 @@ from itertools import chain
 from msgspec.structs import replace
 
 from index.errors import InputError
-from index.input import InputFile, Source, note
+from index.input import InputFile, Source
 from index.input.fingerprints import Fingerprint, Marks, fingerprints, has_moved
 from index.input.options import Settings
 from index.input.origins.listing import names_beside
 from index.input.origins.names import stem_of, unpacked_name
 from index.input.planning import bundles
+from index.notes import note
 from index.write.feeds.identity import File
 from index.write.feeds.records import FileRecord, as_listed, described, name_hash
 from persist import NotFoundError
@@ -121,7 +122,8 @@ class Examined:
             digest=found.digests[found.length],
             opening=found.opening,
         )
-        if found.length < found.size and not (entry.is_quiet or entry.bucket):
+        waits_for_time = not found.length or self.settings.replacing_key
+        if waits_for_time and found.length < found.size and not (entry.is_quiet or entry.bucket):
             # It is read again even if it stays as it is, since time may show its last line whole.
             record = replace(record, edition=bytes(len(record.edition)))
         names = name_hash(stem_of(name)), stem_of(name) != unpacked_name(name)

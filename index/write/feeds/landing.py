@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from index.errors import FailedFilesError, InputError
 from index.format.version import NOT_CREATED
-from index.input import Source, note
+from index.input import Source
 from index.input.fingerprints import is_about_one_file
+from index.notes import note
 from index.write.commit import Outcome, Upkeep, commit
 from index.write.feeds.loaded import Loaded
 from index.write.feeds.selection import Selection, Selector

@@ -7,7 +7,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from index.errors import InputError
-from index.input import each_note_once
+from index.notes import each_note_once
 from index.query.live import LiveTable
 from index.write.commit import Outcome, Upkeep
 from index.write.staging import OnConflict

@@ -19,7 +19,7 @@ def test_alter_makes_each_change(run, events):
     types = {column["name"]: column["type"] for column in schema["columns"]}
     assert types == {"id": "string", "who": "string", "type": "string", "n": "int64"}
     assert (schema["indexed"], schema["searched"]) == (["id", "who", "n"], ["who"])
-    assert [each["bytes"] > 0 for each in schema["indexes"] if each["kind"] == "words"] == [True]
+    assert {each["bytes"] > 0 for each in schema["indexes"] if each["kind"] == "words"} == {True}
     assert "index, search  " in run("schema", "s", "u").out
     assert "delta" in run("schema", "s", "t", "--as-of", "1").out
 

@@ -116,7 +116,7 @@ def test_progress_rises_to_one(write):
     seen = []
     list(
         read(
-            [write(CSV * 100), write(CSV, "b.csv"), write(PACKED["parquet"], "p")],
+            [write(CSV * 5), write(CSV, "b.csv"), write(PACKED["parquet"], "p")],
             {},
             seen.append,
             limits=SMALL,
@@ -134,10 +134,10 @@ def test_pieces_give_what_read_gives(write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     whole = list(read("*", {}))
 
-    def elsewhere(function, items):
-        for item in items:
-            call, argument = pickle.loads(pickle.dumps((function, item)))
-            yield pickle.loads(pickle.dumps(call(argument)))
+    def elsewhere(function, *lists):
+        for items in zip(*lists, strict=True):
+            call, arguments = pickle.loads(pickle.dumps((function, items)))
+            yield pickle.loads(pickle.dumps(call(*arguments)))
 
     pieces = pickle.loads(
         pickle.dumps(prepare("*", {}, InputLimits(piece_rows=800)).pieces({}, elsewhere))

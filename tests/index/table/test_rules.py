@@ -138,16 +138,15 @@ def test_exist_ok_returns_the_table_as_it_is(db, other, blob):
 
 
 @pytest.mark.parametrize("fresh", [False, True])
-def test_integers_become_floats_only_if_the_stored_ones_fit(db, write, where, fresh):
+def test_integers_that_no_float_holds_stay_whole_beside_fractions(db, write, where, fresh):
     data, half = [{"n": 1}, {"n": 2**53 + 1}], write("1.jsonl", [{"n": 0.5}])
     t = db.create_table("t", data[: 2 - fresh])
     t.append(data[2 - fresh :])
     with pytest.raises(InputError, match=rf"'n'.*{2**53 + 1}"):
-        t.append(half, **where)
-    t.delete("n > 1")
-    db.compact()
+        t.append([{"n": 0.5}])
     t.append(half, **where)
-    assert (column(t, "n"), t.count("n < 1.5"), db.verify()) == ([1, 0.5], 2, [])
+    assert column(t, "n") == ["1", str(2**53 + 1), "0.5"]
+    assert (t.count("n < 1.5"), t.count(f"n = {2**53}"), db.verify()) == (2, 0, [])
 
 
 def test_a_rival_that_brings_fractions_meets_a_loads_own_integers(db, other, blob):
@@ -158,8 +157,9 @@ def test_a_rival_that_brings_fractions_meets_a_loads_own_integers(db, other, blo
     assert column(t, "n") == [1, 0.5]
 
 
-def test_text_for_a_column_of_numbers_names_the_command(db, write, where):
+def test_text_for_a_column_declared_as_numbers_names_the_command(db, write, where):
     t, text = db.create_table("my t", [{"n": 1}]), write("1.jsonl", [{"n": "many"}])
+    t.set_type("n", "int32")
     with pytest.raises(InputError, match="bitstrata alter STORE 'my t' --type n=string"):
         t.append(text, **where)
     t.set_type("n", "string")

@@ -202,7 +202,7 @@ def test_the_limits_count_groups_and_bars_and_not_values(t):
     [
         ("aggregate", (["count(*)"], "n < 21", ["n"]), "over 20 groups"),
         ("aggregate", (["count(DISTINCT ts)"], None, ["n"]), "over 20 groups"),
-        ("aggregate", (["median(n)"],), r"Write count\(\*\)"),
+        ("aggregate", (["mode(n)"],), r"Write count\(\*\)"),
         ("aggregate", (["sum(n + 1)"],), "unknown column"),
         ("aggregate", (["sum(n"],), "not an aggregate"),
         ("aggregate", (["sum(*)"],), "needs a column"),
