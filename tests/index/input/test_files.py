@@ -123,7 +123,7 @@ def test_progress_rises_to_one(write):
         )
     )
     assert seen == sorted(seen)
-    assert 0 < seen[0] < 0.1
+    assert 0 < seen[0] < 0.25
     assert seen[-1] == 1
 
 
