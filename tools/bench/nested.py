@@ -29,7 +29,8 @@ _HUNTS = 3
 _OURS = (sys.executable, "-m", "index.cli")
 _DUCKDB = """
 import duckdb, sys
-for row in duckdb.connect(sys.argv[1], read_only=True).execute(sys.argv[2]).fetchall():
+db = duckdb.connect(sys.argv[1], read_only=True).execute("SET enable_progress_bar = false")
+for row in db.execute(sys.argv[2]).fetchall():
     print(*row)
 """
 # Whole words and addresses, which DuckDB finds in each row to check a hunt.
