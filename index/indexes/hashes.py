@@ -4,6 +4,8 @@ It lists each row under a 28-bit hash of its value, and so takes about 4 bytes a
 the values are. Different values may share a hash, so what it finds must be confirmed.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -12,11 +14,11 @@ from index.columns.directory import HASHES
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
 from index.format.ids import NO_ROWS, both, less
-from index.indexes.interface import IndexKind, Traits, Verdict
+from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict
 from index.indexes.postings import Listing
 from index.indexes.values import keys_for
 from index.values import encode_keys, has_ordinals
-from persist.bulk import binary_buffers, binary_from
+from persist.bulk import binary_array, binary_buffers, binary_from
 
 _HASH_BITS = 28
 _HASHED_BYTES = 256  # Of a longer value, only this many leading bytes and the last eight count.
@@ -58,7 +60,15 @@ def as_terms(hashes: NDArray[np.uint64]) -> pa.Array:
 
 def terms_for(keys: pa.Array) -> pa.Array:
     """Return the sorted terms under which some keys would be listed."""
-    return as_terms(np.unique(hashed(keys))) if len(keys) else keys
+    if len(keys) <= FEW_VALUES:  # A query asks the same for each slab.
+        return _terms_for_few(tuple(keys.to_pylist()))
+    return as_terms(np.unique(hashed(keys)))
+
+
+@lru_cache(maxsize=64)
+def _terms_for_few(keys: tuple[bytes, ...]) -> pa.Array:
+    given = binary_array(list(keys))
+    return as_terms(np.unique(hashed(given))) if keys else given
 
 
 class _Hashes(IndexKind):
