@@ -100,8 +100,20 @@ def test_words_and_pasted_log_text_are_no_filter(typed):
 
 @pytest.mark.parametrize(
     "typed",
-    ["ok", "NOT ok", "TRUE", "1 = 1", "zzz = 1", "error IS NUL", "ok AND zzz", "search(", "ip =",
-    "eventName LIEK 'Get%'", "eventName 'Get'", "serach('ann')"],
+    [
+        "ok",
+        "NOT ok",
+        "TRUE",
+        "1 = 1",
+        "zzz = 1",
+        "error IS NUL",
+        "ok AND zzz",
+        "search(",
+        "ip =",
+        "eventName LIEK 'Get%'",
+        "eventName 'Get'",
+        "serach('ann')",
+    ],
 )
 def test_a_filter_is_one_even_if_it_has_a_mistake(typed):
     assert not is_bare_text(typed, error_in(typed), NAMES)

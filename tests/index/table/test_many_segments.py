@@ -4,7 +4,6 @@ import threading
 from datetime import datetime
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import index
