@@ -186,7 +186,7 @@ def test_a_file_has_one_name_however_it_is_reached(write, tmp_path, monkeypatch)
     (before,) = prepare(Files(["data.csv", "link.csv", "."], new_only=True), {}).files
     assert before.ref.name == os.path.realpath(path)
     os.utime(path, (0, 0))
-    assert prepare(path, {}).files[0].ref.edition != before.ref.stamp
+    assert prepare(path, {}).files[0].ref.edition != before.ref.edition
 
 
 def test_file_objects():
