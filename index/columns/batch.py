@@ -24,6 +24,7 @@ from index.filters import (
     Search,
 )
 from index.filters.arrays import boolean_array
+from index.filters.conditions import IsEmpty
 from index.filters.pairs import compare_pairs
 from index.filters.substrings import has_substring
 from index.format.limits import TableLimits
@@ -31,6 +32,7 @@ from index.format.manifest import ID_COLUMN
 from index.values import LOOSE, convert, is_keyed
 from index.values.buffers import Mask, from_numpy, text_array, valid
 from index.values.json_text import parse_all
+from index.values.types import is_list
 from persist.bulk import Ints, indices, take
 
 
@@ -124,8 +126,11 @@ class RowBatch:
         else:
             found = self.leaves(path, condition.reads_quoted, condition.reads_objects)
             if condition.reads_whole:
-                for _, rows, texts in self._whole(convert(self.values(path), pa.string())):
-                    yield rows[condition.test(texts)] if len(rows) else rows
+                whole = self.values(path)
+                if not (isinstance(condition, IsEmpty) and is_list(whole.type)):
+                    whole = convert(whole, pa.string())
+                for _, rows, values in self._whole(whole):
+                    yield rows[condition.test(values)] if len(rows) else rows
         for _, rows, values in found:
             if len(rows) and condition.reads(values.type):
                 yield rows if isinstance(condition, IsNull) else rows[condition.test(values)]

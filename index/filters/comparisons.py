@@ -7,7 +7,7 @@ import pyarrow as pa
 from index.deadline import checked
 from index.filters.any_kind import BOOLEANS, Compares, is_instant, satisfying, spelled_times
 from index.filters.coercion import FAMILIES
-from index.filters.conditions import IsEmpty, IsNull
+from index.filters.conditions import AnyAmong, IsEmpty, IsNull
 from index.filters.constants import Constant
 from index.filters.pairs import COMPARABLE
 from index.filters.paths import Path, innermost, is_open
@@ -32,10 +32,19 @@ def against_values(scope: Scope, path: Path, tests: Tests, want: bool) -> Filter
         _satisfying(domain, operator, [n for n in own if n.value not in times] if times else own)
         for operator, own in tests
     ]
-    if times or is_list(path.type):
+    if times or (is_list(path.type) and domain.kind == "text"):
         return _on_any_kind(path, tests, want)
     found = sets[0].intersection(*sets[1:]) if len(sets) > 1 else sets[0]
+    if is_list(path.type):
+        return _any_among(path, found, want) if tests[0][1] else FALSE
     return among(path, found if want else found.complement())
+
+
+def _any_among(path: Path, values: ValueSet, want: bool) -> Filter:
+    if values.is_empty:
+        return FALSE if want else IsNull(path, negated=True)
+    holds = AnyAmong(path, values)
+    return holds if want else all_of([IsNull(path, negated=True), Fails(holds)])
 
 
 def _satisfying(domain: Domain, operator: str, nodes: Sequence[Value]) -> ValueSet:
@@ -96,5 +105,7 @@ def list_contains(scope: Scope, node: ListContains, want: bool) -> Filter:
     if element.value is None:  # It is unknown whether any element equals null.
         return FALSE if want else IsEmpty(path)
     if domain is not None and is_list(path.type) and not path.view:
-        place_in(domain, element)  # Refuses a constant of another kind.
+        values = _satisfying(domain, "=", [element])  # Refuses a constant of another kind.
+        if domain.kind != "text":
+            return _any_among(path, values, want)
     return _on_any_kind(path, [("=", [element])], want, quoted=is_open(path.type))

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from index.filters.arrays import list_lengths
 from index.filters.coercion import FAMILIES
 from index.filters.networks import match_network
 from index.filters.paths import Path
@@ -23,6 +24,7 @@ from index.values import ValueSet, is_number, is_text
 from index.values.buffers import Mask, text_array, true
 from index.values.display import show_text
 from index.values.domain import domain_of, find_domain
+from index.values.types import is_list
 
 _IN_A_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e[-+]?[0-9]*)?|nan|-?inf")
 
@@ -99,6 +101,9 @@ class IsEmpty(Condition, frozen=True):
         return False
 
     def test(self, values: pa.Array) -> Mask:
+        """The values are lists, or else JSON text."""
+        if is_list(values.type):
+            return np.asarray(list_lengths(values) == 0)
         return true(pc.match_substring_regex(values, r"^\[\s*\]$"))
 
     @property
@@ -106,9 +111,7 @@ class IsEmpty(Condition, frozen=True):
         return True
 
 
-class Among(Condition, frozen=True):
-    """The value of a plain path is in a set."""
-
+class _InSet(Condition, frozen=True):
     values: ValueSet
 
     def __str__(self) -> str:
@@ -123,6 +126,14 @@ class Among(Condition, frozen=True):
 
     def passing(self, type: pa.DataType) -> ValueSet | None:
         return self.values if self.reads(type) else None
+
+
+class Among(_InSet, frozen=True):
+    """The value of a plain path is in a set."""
+
+
+class AnyAmong(_InSet, frozen=True):
+    """One of a path's several values, which all have one type, is in a set."""
 
 
 class _OnText(Condition, frozen=True):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from index.filters.conditions import Among, Condition, IsNull
+from index.filters.conditions import Among, AnyAmong, Condition, IsNull
 from index.filters.paths import Path
 from index.values import ValueSet
 
@@ -131,6 +131,8 @@ def _plain(filter: Filter) -> tuple[object, ...]:
     match filter:
         case Among(path, values):
             return "in", _plain_path(path), values.edges
+        case AnyAmong(path, values):
+            return "any in", _plain_path(path), values.edges
         case And(children):
             return "and", *map(_plain, children)
         case Or(children):

@@ -5,6 +5,7 @@ from itertools import product
 from msgspec import Struct
 
 from index.filters import TRUE, Among, And, Compares, Fails, Filter, IsNull, Or
+from index.filters.conditions import AnyAmong
 from index.format.manifest import ID_COLUMN
 from index.format.marks import DELETED
 from index.indexes.interface import FEW_VALUES, sought
@@ -88,7 +89,7 @@ def _is_lookup(node: Filter) -> bool:
     if isinstance(node, Compares):
         (operator, constants), *others = node.tests
         return not others and operator == "=" and len(constants) <= FEW_VALUES
-    if not isinstance(node, Among) or node.path.column == ID_COLUMN:
+    if not isinstance(node, Among | AnyAmong) or node.path.column == ID_COLUMN:
         return isinstance(node, IsNull)
     if len(node.values.edges) > 2 * FEW_VALUES + 1:
         return False
