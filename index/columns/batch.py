@@ -23,7 +23,7 @@ from index.filters import (
     Path,
     Search,
 )
-from index.filters.arrays import boolean_array
+from index.filters.arrays import boolean_array, equal_pairs
 from index.filters.conditions import IsEmpty
 from index.filters.pairs import compare_pairs
 from index.filters.substrings import has_substring
@@ -156,10 +156,7 @@ class RowBatch:
         lefts, rights = map(self.leaves, comparison.paths)
         for left in lefts:
             for right in rights:
-                starts = right.rows.searchsorted(left.rows)
-                counts = right.rows.searchsorted(left.rows, "right") - starts
-                ours = np.repeat(np.arange(len(counts)), counts)
-                theirs = np.arange(len(ours)) + (starts - counts.cumsum() + counts)[ours]
+                ours, theirs = equal_pairs(left.rows, right.rows)
                 if len(ours) and is_keyed(left.values.type) and is_keyed(right.values.type):
                     pair = take(left.values, ours), take(right.values, theirs)
                     yield left.rows[ours][compare_pairs(comparison.operator, *pair)]

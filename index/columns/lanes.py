@@ -20,6 +20,7 @@ from index.columns.chunks import Chunk
 from index.columns.directory import CHUNK, DICTIONARY, PRESENCE, Head
 from index.columns.leaves import Leaves
 from index.filters import Condition
+from index.filters.arrays import places_after
 from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, from_masks
 from index.format.lazy import lazy
 from index.format.records import Records
@@ -71,9 +72,7 @@ class LaneData:
         else:
             keys = distinct.cast(pa.large_binary())
             keys = take(keys, order := order_of(keys, presorted=False))
-        places = np.empty(len(keys), np.uint32)
-        places[order] = np.arange(len(keys), dtype=np.uint32)
-        return keys, places.take(raw_values(self._encoded.indices, "i4"))
+        return keys, places_after(order).take(raw_values(self._encoded.indices, "i4"))
 
     def cuts(self, most: int) -> list[int]:
         """Return where among its values each chunk begins, and their end."""

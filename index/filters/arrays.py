@@ -51,6 +51,25 @@ def offsets_of(lengths: NDArray[Any] | Sequence[int]) -> NDArray[np.int64]:
     return offsets
 
 
+def expanded(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Every place in some stretches, as two arrays: the number of its stretch, and the place."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
+
+
+def equal_pairs(numbers: NDArray[Any], rising: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Every pair of equal numbers, as its place in the first array and its place in the second."""
+    starts = rising.searchsorted(numbers)
+    return expanded(starts, rising.searchsorted(numbers, "right") - starts)
+
+
+def places_after(order: NDArray[Any]) -> NDArray[np.uint32]:
+    """Where each value lies once the values are taken in this order."""
+    places = np.empty(len(order), np.uint32)
+    places[order] = np.arange(len(order), dtype=np.uint32)
+    return places
+
+
 def list_array(elements: pa.Array, offsets: NDArray[Any], present: Mask) -> pa.Array:
     buffers = [bitmap(present), pa.py_buffer(offsets.astype(np.int32))]
     return pa.Array.from_buffers(

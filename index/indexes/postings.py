@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pyroaring import BitMap
 
 from index.bitmap.posting import Positions, bitmap_of, positions_of
+from index.filters.arrays import expanded
 from index.format.ids import NO_ROWS
 from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
 from index.format.records import Records, Span, span_under
@@ -91,9 +92,7 @@ class Page(NamedTuple):
             numbers = positions_of(self.bitmap if len(places) else NO_ROWS)
             return np.zeros(len(numbers), np.int64), numbers
         starts = self.starts[places]
-        counts = self.starts[places + 1] - starts
-        owners = np.repeat(np.arange(len(places)), counts)
-        at = np.arange(1, len(owners) + 1) + (starts - counts.cumsum() + counts)[owners]
+        owners, at = expanded(starts + 1, self.starts[places + 1] - starts)
         return owners, self.sums[at] - self.sums[starts][owners]
 
     def holders(self, span: slice) -> BitMap:

@@ -15,7 +15,7 @@ from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns.directory import Directory, Head
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition, Search
-from index.filters.arrays import boolean_array
+from index.filters.arrays import boolean_array, places_after
 from index.filters.substrings import has_substring
 from index.filters.word_keys import WordNeeds, irregular, is_shortened, split_words
 from index.format.ids import NO_ROWS
@@ -71,9 +71,7 @@ class WordWriter:
             return None
         merged = pa.concat_arrays([keys for keys, _, _ in pieces]).dictionary_encode()
         order = order_of(merged.dictionary, presorted=False)
-        places = np.empty(len(order), np.uint32)
-        places[order] = np.arange(len(order), dtype=np.uint32)
-        places, start, codes = places.take(raw_values(merged.indices, "i4")), 0, []
+        places, start, codes = places_after(order).take(raw_values(merged.indices, "i4")), 0, []
         for keys, own, _ in pieces:
             codes.append(places[start:].take(own))
             start += len(keys)

@@ -16,7 +16,7 @@ from index.columns.lanes import Lane
 from index.columns.leaves import POOLED_KEYS, Place, steps_of
 from index.columns.splitting import Splitter
 from index.filters import Path, quote_name
-from index.filters.arrays import offsets_of
+from index.filters.arrays import equal_pairs, offsets_of
 from index.filters.indicators import Indicators
 from index.format.ids import NO_ROWS, both, either, ids_in
 from index.format.manifest import Field
@@ -212,8 +212,5 @@ class _SlabSearch:
 def _spread(numbers: Ints, holders: Ints | Positions, codes: Ints) -> tuple[Ints, Ints]:
     """Turn pairs of an indicator and a code into pairs of it and each place with that code."""
     order = np.argsort(holders)
-    starts = holders[order].searchsorted(codes)
-    counts = holders[order].searchsorted(codes, "right") - starts
-    places = np.repeat(np.arange(len(counts)), counts)
-    picks = np.arange(len(places)) + (starts - offsets_of(counts)[:-1])[places]
+    places, picks = equal_pairs(codes, holders[order])
     return numbers[order][picks], places

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from index.filters.arrays import places_after
 from index.values import encode_keys, has_ordinals, ordinals
 from index.values.buffers import raw_values, valid
 from persist.bulk import Mask, order_of, take
@@ -32,9 +33,7 @@ def ranks_of(array: pa.Array, ordered: bool = True) -> Ranks:
     numbers, keys = raw_values(array.indices, "u4"), array.dictionary.view(pa.large_binary())
     if ordered and not array.type.ordered:
         order = order_of(keys, presorted=False)
-        places = np.empty(len(keys), np.uint32)
-        places[order] = np.arange(len(keys), dtype=np.uint32)
-        numbers, keys = places.take(numbers, mode="clip"), take(keys, order)
+        numbers, keys = places_after(order).take(numbers, mode="clip"), take(keys, order)
     return Ranks(numbers, present, keys)
 
 
