@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import pyarrow as pa
 
@@ -18,9 +18,6 @@ from index.values import NeedsText
 from index.write import parallel
 from index.write import staged_rows as rereading
 from index.write.commit import BeginAgainError, Outcome, Upkeep, commit
-from index.write.feeds.landing import land_files
-from index.write.feeds.loaded import Loaded
-from index.write.feeds.selection import Selector
 from index.write.joined import join_rows
 from index.write.names import note_returning_columns
 from index.write.receipts import receipt_of, receipt_version
@@ -30,6 +27,9 @@ from index.write.schema import Draft
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
 from index.write.type_checks import WideningError
 from persist import RejectedError, Transaction
+
+if TYPE_CHECKING:
+    from index.write.feeds.loaded import Loaded
 
 _log = logging.getLogger("index")
 
@@ -158,7 +158,11 @@ def _land(
 
 
 def _land_files(version: TableVersion, request: Load, source: inputs.Source) -> Outcome:
-    def commit_rows(source: inputs.Source, rows: NewRows, loaded: Loaded, whole: bool) -> Outcome:
+    # These bring in every reader of files, which a load from memory has no use for.
+    from index.write.feeds.landing import land_files
+    from index.write.feeds.selection import Selector
+
+    def commit_rows(source: inputs.Source, rows: NewRows, loaded: "Loaded", whole: bool) -> Outcome:
         # A load that is repeated with its key must try the files again that failed.
         own = request if whole else replace(request, idempotency_key=None)
         return _commit(version, own, source, rows, False, loaded)
@@ -175,7 +179,7 @@ def _commit(
     source: inputs.Source,
     rows: NewRows,
     guessed: bool,
-    loaded: Loaded | None = None,
+    loaded: "Loaded | None" = None,
 ) -> Outcome:
     check_repeats(rows, request.on_conflict)
     if request.replaces is not None:
@@ -201,7 +205,7 @@ def _change(
     request: Load,
     source: inputs.Source,
     guessed: bool,
-    loaded: Loaded | None,
+    loaded: "Loaded | None",
     rows: NewRows,
 ) -> RowChange:
     return RowChange(

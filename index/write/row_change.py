@@ -8,7 +8,7 @@ would let a busy writer keep a large change from ever landing.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,7 +26,6 @@ from index.format.streams import Role, parts_of_pairs
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
 from index.write.commit import MOST_ROWS_IN_COMMIT, Apply, Edit
-from index.write.feeds.loaded import Loaded
 from index.write.keys import NO_IDS, Clashes, duplicate, shown
 from index.write.overlap import OverlapFinder
 from index.write.receipts import receipt_version
@@ -35,6 +34,9 @@ from index.write.staging import NewRows, OnConflict
 from index.write.type_checks import TypeChecks
 from persist import ExpiredError
 from persist.bulk import Ints, Part, StaleError
+
+if TYPE_CHECKING:
+    from index.write.feeds.loaded import Loaded
 
 
 class _Checked(NamedTuple):
@@ -69,7 +71,7 @@ class RowChange:
     on_conflict: OnConflict = "error"
     deletes: MatcherFor | None = None
     receipt: bytes | None = None
-    loaded: Loaded | None = None
+    loaded: "Loaded | None" = None
     options: dict[str, object] | None = None  # For the table to remember.
     detail: str = ""
     # Raises `BeginAgainError` if the change is not valid for a version.
