@@ -45,7 +45,7 @@ from persist.log.history import Version
 from persist.log.objects import HEAD, Entry, decode_head
 from persist.log.tail import tail
 from persist.runtime import Runtime, Task
-from persist.state.commands import AllowCompaction, Command, Restore, Seal, Unlink, Write
+from persist.state.commands import AllowCompaction, Command, Seal, Unlink, Write
 from persist.state.meta import ArrangementMeta, BlobMeta, Part, arrangement_of, find_stream
 from persist.store import Store, open_lazily, view_of
 from persist.stream import RESERVED_PREFIX
@@ -78,7 +78,6 @@ __all__ = [
     "Part",
     "PartWriter",
     "Plan",
-    "Restore",
     "RunWriter",
     "Stage",
     "StaleError",
@@ -212,12 +211,7 @@ class Handle:
 
         By default that is the newest version when the first upload begins, which costs a poll.
         """
-        engine = self._view.writer()
-
-        def staged() -> int:
-            return engine.refresh().seqno if seqno is None else seqno
-
-        return Stage(engine.blob, engine.runtime, staged, inline)
+        return self._view.writer().stage(seqno, inline)
 
     def commit(self, plan: Plan) -> BlobMeta:
         """Commit the commands that `plan` gives for the state that they meet, and return the next.

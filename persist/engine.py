@@ -117,9 +117,13 @@ class Engine:
                 if self.follower.read_head().snapshot < meta.seqno:
                     self._snapshot(meta)  # Every later opening then has less to replay.
 
-    def stage(self) -> Stage:
+    def stage(self, seqno: int | None = None, inline: bool = True) -> Stage:
         self.check_writable()
-        return Stage(self.blob, self.runtime, lambda: self.refresh().seqno)
+
+        def staged() -> int:
+            return self.refresh().seqno if seqno is None else seqno
+
+        return Stage(self.blob, self.runtime, staged, inline)
 
     def fetcher(self, seqno: int) -> Fetcher:
         """Return a reader of the objects that one version names."""

@@ -12,7 +12,7 @@ from persist.batch.latest import DELETED
 from persist.batch.map_reader import Item, MapReader
 from persist.engine import Engine
 from persist.errors import ConflictError, ExpiredError
-from persist.state.meta import BlobMeta, Part, arrangement_of, name_of
+from persist.state.meta import BlobMeta, Part, arrangement_of, name_of, was_registered
 
 _DIGEST_BYTES = 32
 
@@ -134,8 +134,7 @@ class Reads:
 
 def _parts(meta: BlobMeta, stream_id: int) -> list[Part]:
     """Return a map's parts. One that is made after the first read was empty at its version."""
-    made = len(meta.id_mapping) + len(meta.graveyard)
-    return list(arrangement_of(meta, stream_id).parts()) if stream_id < made else []
+    return list(arrangement_of(meta, stream_id).parts()) if was_registered(meta, stream_id) else []
 
 
 def _digest(value: bytes) -> bytes:

@@ -14,7 +14,14 @@ from persist.log.tail import tail
 from persist.retries import commit_alone
 from persist.snapshot import Snapshot
 from persist.state.commands import Restore, Seal, Unlink, Write
-from persist.state.meta import BlobMeta, Part, StreamRegistration, arrangement_of, position_of
+from persist.state.meta import (
+    BlobMeta,
+    Part,
+    StreamRegistration,
+    arrangement_of,
+    position_of,
+    was_registered,
+)
 from persist.updates import Update, decoded, encoded_rows
 from persist.view import View
 
@@ -153,7 +160,7 @@ def follow(
         raise RejectedError(f"timeout must be None or seconds, zero or more, not {timeout!r}")
 
     def exists(meta: BlobMeta) -> bool:
-        if made := stream.id < len(meta.id_mapping) + len(meta.graveyard):
+        if made := was_registered(meta, stream.id):
             position_of(meta, stream.id)  # A destroyed stream would never have an event again.
         return made
 

@@ -29,12 +29,12 @@ class View(Table):
     @property
     def indexed(self) -> list[str]:
         """Only whole columns, since a path may be a key that only other rows have."""
-        return [name for name in super().indexed if name in self.schema.names]
+        return self._columns_among(super().indexed)
 
     @property
     def searched(self) -> list[str]:
         """Only whole columns, as for `indexed`."""
-        return [name for name in super().searched if name in self.schema.names]
+        return self._columns_among(super().searched)
 
     def page(
         self,
@@ -50,6 +50,10 @@ class View(Table):
         """As `Table.page`, with no budget and no metrics: an index's work depends on all rows."""
         page = super().page(where, limit, descending, cursor, columns, None, params, **options)
         return replace(page, metrics=PageMetrics(0, 0, 0, 0, 0))
+
+    def _columns_among(self, names: list[str]) -> list[str]:
+        columns = set(self.schema.names)
+        return [name for name in names if name in columns]
 
 
 def _refusal(name: str) -> object:

@@ -13,7 +13,8 @@ import index
 from index import Database, QueryError
 from index.cli.output.formats import Format
 from index.filters.tokens import tokenize
-from index.render.versions import Version, read_version
+from index.render.versions import read_version
+from persist.bulk import Version
 
 VERSION_HELP = "a pin, a version number, or an ISO date or time (UTC unless it says otherwise)"
 
@@ -75,6 +76,12 @@ def open_to_read(store: str) -> Database:
 
 def open_to_write(store: str) -> Database:
     return index.open(store, create=False)
+
+
+def fixed_at(database: Database, version: Version | None) -> Database:
+    """Return all the tables at one version, by default the one that the store was opened at."""
+    store = database.store
+    return Database(store.at(store.meta.seqno if version is None else version))
 
 
 def names_of(flag: str, given: list[str] | None) -> list[str] | None:

@@ -4,8 +4,7 @@ import re
 from datetime import datetime
 
 from index.errors import QueryError
-
-Version = int | str | datetime
+from persist.bulk import Version
 
 # No pin has such a name, so it is a version or a time that is misspelt.
 _NUMBER_OR_DATE = re.compile(r"[+-]?\d*\.?\d+|\d{4}-\d\d?|\d{1,4}([-/.]\d{1,4}){2}([T ].*)?")

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from index import QueryError
 from index.filters import quote_name, resolve_path
+from index.filters.paths import innermost
 from index.values import element_type, is_json, is_keyed, is_number, is_text
 from index.values.display import show_name
 
@@ -95,7 +96,7 @@ def _type_at(type: pa.DataType, steps: Sequence[str]) -> pa.DataType | None:
     has_several = False
     for step in steps:
         has_several |= kind_of(type) == "list"
-        type = _innermost(type)
+        type = innermost(type)
         if types.is_map(type):
             type = type.item_type
         elif types.is_struct(type) and (at := type.get_field_index(step)) >= 0:
@@ -104,17 +105,11 @@ def _type_at(type: pa.DataType, steps: Sequence[str]) -> pa.DataType | None:
             type = pa.string()
         else:
             return None
-    return pa.list_(_innermost(type)) if has_several else type
-
-
-def _innermost(type: pa.DataType) -> pa.DataType:
-    while kind_of(type) == "list" and not types.is_union(type):
-        type = type.value_type
-    return type
+    return pa.list_(innermost(type)) if has_several else type
 
 
 def _places_in(type: pa.DataType, parts: Parts) -> Iterator[Parts]:
     yield parts
-    inner = _innermost(type)
+    inner = innermost(type)
     for field in inner if types.is_struct(inner) else ():
         yield from _places_in(field.type, (*parts, field.name))

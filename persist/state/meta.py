@@ -148,6 +148,11 @@ def find_stream(meta: BlobMeta, name: str) -> StreamRegistration | None:
     return next((stream for stream in meta.id_mapping if stream.name == name), None)
 
 
+def was_registered(meta: BlobMeta, stream_id: int) -> bool:
+    """Say whether a stream had been made by this state, even if it has been destroyed since."""
+    return stream_id < len(meta.id_mapping) + len(meta.graveyard)  # Ids are given out in order.
+
+
 def position_of(meta: BlobMeta, stream_id: int) -> int:
     """Return where a live stream is in `meta.arrangements`."""
     return _position(meta, meta.arrangements, stream_id)

@@ -10,7 +10,7 @@ from typing import Annotated
 import pyarrow as pa
 from typer import Argument, Option
 
-from index import Database, QueryError, Table
+from index import QueryError, Table
 from index.cli.arguments import (
     AsOf,
     FormatFlag,
@@ -21,6 +21,7 @@ from index.cli.arguments import (
     as_of_version,
     as_typed,
     filter_of,
+    fixed_at,
     format_of,
     open_to_read,
     params_of,
@@ -69,9 +70,7 @@ def hunt(
     params, version = params_of(param, where), as_of_version(as_of)
     format, indicators = format_of(format, output), _read_indicators(file)
     with open_to_read(store) as database, destination(output) as sink:
-        fixed = Database(
-            database.store.at(database.store.meta.seqno if version is None else version)
-        )
+        fixed = fixed_at(database, version)
         names = fixed.tables() if table is None else [as_typed(table)]
         tables = _fitting(
             {name: fixed.table(name) for name in names}, lambda t: t.explain(where, params)

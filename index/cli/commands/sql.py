@@ -23,6 +23,7 @@ from index.cli.arguments import (
     Vertical,
     as_of_version,
     as_typed,
+    fixed_at,
     format_of,
     open_to_read,
     params_of,
@@ -88,9 +89,7 @@ def sql(
     format, version = format_of(format, output, vertical), as_of_version(as_of)
     text, values = _with_parameters(as_typed(statement), params_of(param, None))
     with open_to_read(store) as database:
-        fixed = Database(
-            database.store.at(database.store.meta.seqno if version is None else version)
-        )
+        fixed = fixed_at(database, version)
         with _connection() as connection, destination(output) as sink:
             _check_only_reads(connection, text)
             paths = DottedPaths(connection, _register(connection, fixed, text), text)
