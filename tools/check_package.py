@@ -29,6 +29,7 @@ PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 
 _BUCKET = "bitstrata-package"
 _CSV = "id,user,type\n1,ann,login\n2,bob,login\n3,ann,logout\n"
+_RULE = "title: Login\ndetection:\n  found:\n    type: LOGIN\n  condition: found\n"
 _TYPED = """
 import pathlib, sys, index, persist
 for package in index, persist:
@@ -147,6 +148,12 @@ def try_dask(environment: Environment) -> None:
     environment.expect("4\n", "python", "-c", _DASK)
 
 
+def try_sigma(environment: Environment) -> None:
+    (environment.home / "rule.yml").write_text(_RULE)
+    detect = ("detect", "data", "t", "rule.yml", "--dry-run", "--format", "csv")
+    environment.expect("rule,count\nLogin,2\n", "bitstrata", *detect)
+
+
 def try_demo(environment: Environment) -> None:
     flights = environment.run("python", "-c", _FLIGHTS).strip()
     environment.run("bitstrata", "load", "data", "flights", flights)
@@ -155,7 +162,7 @@ def try_demo(environment: Environment) -> None:
 
 # `ui` comes first, so that nothing which another extra brings can hide a need of its own. The
 # extras `dev` and `bench` serve only a checkout. `--test` installs the first of them.
-_EXTRAS = {"ui": try_ui, "sql": try_sql, "dask": try_dask, "demo": try_demo}
+_EXTRAS = {"ui": try_ui, "sql": try_sql, "dask": try_dask, "sigma": try_sigma, "demo": try_demo}
 
 
 def try_extras(environment: Environment, url: str, lowest: bool) -> None:
