@@ -16,6 +16,7 @@ from index.filters import letters
 from index.filters.terms import Term, has_term, read_terms, term_of
 from index.filters.word_keys import Need, like_needs, needs_of, split_words
 from tests.index.filters import naive_search as naive
+from tests.index.filters.running import column, compiled
 
 PIECES = [
     *'aAbeJ10 .-_*%"\\[;m\n\0=',
@@ -157,7 +158,7 @@ def test_long_words_have_short_keys_that_differ_and_never_change():
     ],
 )
 def test_what_a_term_needs(query, needs, exact):
-    asked = needs_of(*read_terms(query))
+    asked = compiled(column([""]), "search(x, :query)", {"query": query}).word_needs
     assert (asked.needs, asked.exact) == (written_needs(needs), exact)
 
 
@@ -181,6 +182,12 @@ def test_what_a_pattern_needs(pattern, needs):
         asked = like_needs(pattern, ignore_case)
         assert asked.needs == written_needs(needs)
         assert (asked.inside, asked.exact) == (("", False) if needs else ("word", ignore_case))
+
+
+@pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])
+def test_a_condition_has_the_needs_of_its_pattern(operator):
+    asked = compiled(column([""]), f"x {operator} '% Conn RESET%'").word_needs
+    assert asked.needs == written_needs(["conn", "reset*"])
 
 
 @given(TEXT, st.booleans(), st.data())

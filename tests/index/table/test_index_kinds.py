@@ -145,7 +145,9 @@ def test_filters(built, where, theirs, kind):
     indexes, t, rows = built
     Twins(t, where, sql(f"SELECT * FROM t WHERE {theirs or where}", rows)).check_matches()
     if indexes == "from the start":
-        assert kind in t.explain(where, run=True).partition("served by:")[2].split("in no index")[0]
+        lines = t.explain(where, run=True).partition("served by:\n")[2].splitlines()
+        ways = [line.rpartition(": ")[2].split(", ") for line in lines if line.startswith("  ")]
+        assert any(kind in own for own in ways)
 
 
 @pytest.mark.parametrize("path", [*sorted(PATHS.keys() - {"doc.k", "files.arn"}), "_id"])

@@ -86,7 +86,7 @@ def loaded(db, folder, events, **options):
 
 
 @pytest.mark.parametrize("how", STORED)
-@settings(max_examples=settings().max_examples // 12)
+@settings(max_examples=max(1, settings().max_examples // 12))
 @given(EVENTS, st.lists(TEXT.filter(str.strip), min_size=1, max_size=6), st.data())
 def test_search_and_hunt_agree_with_the_naive_rule(tmp_path_factory, how, events, terms, data):
     limits, options = STORED[how]

@@ -191,7 +191,7 @@ def test_no_answer_error_or_note_depends_on_the_other_rows(source, limits, tmp_p
     one, other = (world(tmp_path / w, w, source, limits) for w in (SECRET, "unknown"))
     caplog.set_level(logging.INFO, "index")
     for name, probes in PROBES.items():
-        for at, probe in enumerate(probes if hasattr(Table, name) else ()):
+        for at, probe in enumerate(probes):
             seen = outcome(probe, one, caplog)
             assert seen == (unseen := outcome(probe, other, caplog)), (name, at)
             # An Arrow array that is a slice would carry its neighbours into a pickle.

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from index import InputError, QueryError
-from tests.index.table.driving import opened
+from persist.testing import FaultyBlob
+from tests.index.table.driving import BATCHES, opened
 from tests.index.watch import naive
 
 VALUES = {
@@ -121,6 +122,20 @@ def test_rules_match_as_a_naive_matcher_does(tmp_path, layout):
     }
     assert all(0 < len(wanted[f"is {each}"]) < len(events) for each in SELECTIONS)
     assert by_rule(t.detect(write_rules(tmp_path / "rules.yml", **detections))) == wanted
+
+
+@pytest.mark.parametrize("selection", [["a needle here"], {"line|contains": "a needle here"}])
+def test_a_rule_with_a_whole_word_reads_few_rows(tmp_path, selection):
+    blob, chance = FaultyBlob(), random.Random(0)
+    lines = [f"line {chance.getrandbits(256):x}" for _ in range(20_000)]
+    lines[777] += " has a needle here"
+    opened(blob).create_table("t", [{"line": line} for line in lines])
+    rules = write_rules(tmp_path / "rules.yml", found={"s": selection, "condition": "s"})
+    t = opened(blob).table("t")
+    blob.calls.clear()
+    assert by_rule(t.detect(rules, dry_run=True)) == {"found": [777]}
+    read = sum(len(call.result) for call in blob.calls if call.matches("get", BATCHES))
+    assert 0 < read < 32 * len(lines) / 4  # A quarter of the lines' random bytes.
 
 
 @pytest.fixture

@@ -33,8 +33,8 @@ def live_a_life(url, client=None):
 def test_object_lock_gets_one_checksum_with_any_client(proxy, s3_url, checksums):
     proxy.rules.append(rules.object_lock)
     live_a_life(s3_url, checksums and proxy.client(request_checksum_calculation=checksums))
-    for put in (request for request in proxy.requests if request.method == "PUT"):
-        assert ("content-md5" in put.headers) != ("x-amz-checksum-crc32" in put.headers)
+    puts = [request.headers for request in proxy.requests if request.method == "PUT"]
+    assert {("content-md5" in own) + ("x-amz-checksum-crc32" in own) for own in puts} == {1}
 
 
 def test_a_store_lives_under_minios_default_retention(minio, monkeypatch):
