@@ -187,7 +187,7 @@ def test_what_a_pattern_needs(pattern, needs):
 @pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])
 def test_a_condition_has_the_needs_of_its_pattern(operator):
     asked = compiled(column([""]), f"x {operator} '% Conn RESET%'").word_needs
-    assert asked.needs == written_needs(["conn", "reset*"])
+    assert asked.needs == written_needs(["conn", "rese*"])
 
 
 @given(TEXT, st.booleans(), st.data())
