@@ -42,14 +42,16 @@ class Spool:
 class Packed:
     """Compressed cells, in memory or in a spool. They are pickled with their bytes."""
 
-    def __init__(self, data: bytes, plain_size: int) -> None:
-        self.size, self._plain_size = len(data), plain_size
+    def __init__(self, data: bytes) -> None:
+        self.size = len(data)
         self._read: Callable[[], bytes] = lambda: data
 
     @classmethod
     def of(cls, cells: Cells) -> "Packed":
-        plain = pickle.dumps(cells, pickle.HIGHEST_PROTOCOL)
-        return cls(pa.compress(plain, "zstd", asbytes=True), len(plain))
+        packed = pa.BufferOutputStream()
+        with pa.CompressedOutputStream(packed, "zstd") as stream:
+            pickle.dump(cells, stream, pickle.HIGHEST_PROTOCOL)
+        return cls(packed.getvalue().to_pybytes())
 
     def move_to(self, spool: Spool) -> bool:
         """Say whether there was room."""
@@ -58,11 +60,11 @@ class Packed:
         return read is not None
 
     def cells(self) -> Cells:
-        cells: Cells = pickle.loads(pa.decompress(self._read(), self._plain_size, "zstd"))
+        cells: Cells = pickle.load(pa.CompressedInputStream(pa.BufferReader(self._read()), "zstd"))
         return cells
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Packed, (self._read(), self._plain_size)
+        return Packed, (self._read(),)
 
 
 Kept = list[Cells | Packed]

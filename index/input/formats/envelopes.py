@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
+from operator import contains
 
 import msgspec
 
@@ -43,7 +45,7 @@ class JsonFormat(Format):
         count, unopened = 0, None
         for objects in documents.read_records(content, settings, notes, self.streamed):
             count += len(objects.rows)
-            if any(key in row for key in self.keys for row in objects.rows):
+            if any(any(map(contains, objects.rows, repeat(key))) for key in self.keys):
                 objects = self._opened(objects, notes)
             elif objects.rows:
                 unopened = objects

@@ -42,8 +42,9 @@ class Present(NamedTuple):
 
 def transpose(objects: Sequence[dict[Any, Any]]) -> dict[Any, Present]:
     """The values of each key, with the keys in the order first seen."""
-    values = np.fromiter(chain.from_iterable(map(dict.values, objects)), object)
-    return {key: Present(values[places].tolist(), rows) for key, places, rows in layout(objects)}
+    layout = Layout()
+    values = np.fromiter(layout.add(objects), object)
+    return {key: Present(values[places].tolist(), rows) for key, places, rows in layout.columns()}
 
 
 class _Codes(dict[tuple[Any, ...], bytes]):
@@ -58,25 +59,34 @@ class _Codes(dict[tuple[Any, ...], bytes]):
         return self[keys]
 
 
-def layout(
-    objects: Sequence[dict[Any, Any]],
-) -> Iterator[tuple[Any, NDArray[np.intp], NDArray[np.intp] | None]]:
-    """Each key, its places among the values of all objects, and its `Present.rows`."""
-    known = _Codes()
-    each = list(map(known.__getitem__, map(tuple, objects)))
-    keys = list(known.numbers)
-    if len(known) == 1:
-        for at, key in enumerate(keys):
-            yield key, np.arange(at, len(keys) * len(objects), len(keys)), None
-        return
-    codes = np.frombuffer(b"".join(each), np.uint32)
-    # NumPy sorts 16-bit integers in linear time.
-    order = np.argsort(codes.astype(np.uint16) if len(keys) <= 2**16 else codes, kind="stable")
-    lengths = np.fromiter(map(len, objects), np.intp, len(objects))
-    rows = np.repeat(np.arange(len(objects)), lengths)[order]
-    stops = np.cumsum(np.bincount(codes)).tolist()
-    for key, start, stop in zip(keys, [0, *stops], stops, strict=False):
-        yield key, order[start:stop], None if stop - start == len(objects) else rows[start:stop]
+class Layout:
+    """Remembers whose key each value was, so that the objects themselves need not be kept."""
+
+    def __init__(self) -> None:
+        self._known = _Codes()
+        self._codes: list[bytes] = []  # For each object.
+
+    def add(self, objects: Sequence[dict[Any, Any]]) -> Iterator[Any]:
+        """Return the objects' values, one object after another."""
+        self._codes += map(self._known.__getitem__, map(tuple, objects))
+        return chain.from_iterable(map(dict.values, objects))
+
+    def columns(self) -> Iterator[tuple[Any, NDArray[np.intp], NDArray[np.intp] | None]]:
+        """Each key, its places among all the values that `add` gave, and its `Present.rows`."""
+        keys, count = list(self._known.numbers), len(self._codes)
+        if len(self._known) == 1:
+            for at, key in enumerate(keys):
+                yield key, np.arange(at, len(keys) * count, len(keys)), None
+            return
+        codes = np.frombuffer(b"".join(self._codes), np.uint32)
+        # NumPy sorts 16-bit integers in linear time.
+        order = np.argsort(codes.astype(np.uint16) if len(keys) <= 2**16 else codes, kind="stable")
+        lengths = np.fromiter(map(len, self._codes), np.intp, count) // codes.itemsize
+        rows = np.repeat(np.arange(count), lengths)
+        stops = np.cumsum(np.bincount(codes)).tolist()
+        for key, start, stop in zip(keys, [0, *stops], stops, strict=False):
+            places = order[start:stop]
+            yield key, places, None if len(places) == count else rows[places]
 
 
 def dense_runs(

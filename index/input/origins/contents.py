@@ -1,7 +1,6 @@
 """The plain bytes of each input: archives are opened, and compression is undone."""
 
 import bz2
-import gzip
 import io
 import lzma
 import re
@@ -15,6 +14,7 @@ from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
+from zlib_ng import gzip_ng, zlib_ng
 
 from index.errors import InputError
 from index.input.notes import Notes
@@ -30,7 +30,7 @@ _MAGIC = re.compile(
     rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
 )
 _UNPACKERS: dict[str | None, Callable[[Any], Any]] = {
-    "gzip": gzip.open,
+    "gzip": gzip_ng.open,  # Three times as fast as Python's own.
     "bz2": bz2.open,
     "xz": lzma.open,
     "zstd": partial(pa.CompressedInputStream, compression="zstd"),
@@ -38,7 +38,8 @@ _UNPACKERS: dict[str | None, Callable[[Any], Any]] = {
 }
 _MOST_LAYERS = 4
 _HOLE = bytes(4)
-_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_GZIP_ERROR: Any = zlib_ng.error  # Its stub declares an instance.
+_READ_ERRORS = (OSError, EOFError, zlib.error, _GZIP_ERROR, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @contextmanager

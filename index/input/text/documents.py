@@ -21,6 +21,7 @@ from index.values.json_text import Spelled
 
 _Row = dict[str, Any]
 
+_PART_BYTES = 512 << 10
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e]*")
 _ESCAPES = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 # The values stay encoded, which is much quicker. Objects and lists are never parsed here.
@@ -41,11 +42,21 @@ def read_records(
         _skip_cut_line(content, settings, notes)
     parser, pending = _Parser(content.name, settings, notes, content.first_line, envelope), b""
     for block in utf8_blocks(content, settings, notes):
-        # One block is held back, so that a small file is parsed once, and whole.
-        if pending:
-            yield parser.feed(pending, last=False)
-        pending = block
+        for part in _parts(block):
+            # One part is held back, so that a small file is parsed once, and whole.
+            if pending:
+                yield parser.feed(pending, last=False)
+            pending = part
     yield parser.feed(pending, last=True)
+
+
+def _parts(block: bytes) -> Iterator[bytes]:
+    """Cut JSON Lines into parts whose rows stay in the processor's cache while they are in use."""
+    start = 0
+    while (end := block.find(b"\n", start + _PART_BYTES) + 1) and block.startswith(b"{", end):
+        yield block[start:end]
+        start = end
+    yield block[start:]
 
 
 def _skip_cut_line(content: Content, settings: Settings, notes: Notes) -> None:

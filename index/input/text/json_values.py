@@ -1,7 +1,6 @@
 """From rows of JSON to columns of JSON text. No value is parsed unless its column needs that."""
 
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from index.input.objects.building import parse_exactly
 from index.input.objects.flattening import flattened
-from index.input.objects.transposing import Present, layout, transpose
+from index.input.objects.transposing import Present
 from index.input.options import Settings
 from index.values import is_json
 from index.values.buffers import bitmap, from_numpy, text_array, true, valid
@@ -30,45 +29,38 @@ def encoded_fields(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def json_columns(
-    rows: list[dict[str, Any]], settings: Settings, place: Callable[[int], str]
+    columns: dict[str, Present], settings: Settings, place: Callable[[int], str]
 ) -> dict[str, Present]:
-    """The columns of rows whose values are still encoded. Each holds an array of JSON text."""
+    """Flatten columns of JSON text as the options ask, and put null for each spelling of it."""
     if settings.flatten:
-        columns = flattened(transpose(rows), settings.flatten, place, _open_objects)
-        for name, (values, own) in columns.items():
-            texts = _Texts([_NULL if value is None else value for value in values], settings)
-            columns[name] = Present(texts.at(np.arange(len(values))), own)
-        return columns
-    texts = _Texts(list(chain.from_iterable(map(dict.values, rows))) or [_NULL], settings)
-    return {key: Present(texts.at(places), own) for key, places, own in layout(rows)}
+        lists = {
+            name: Present(_with_nulls(texts, ()).view(pa.binary()).to_pylist(), rows)
+            for name, (texts, rows) in columns.items()
+        }
+        flat = flattened(lists, settings.flatten, place, _open_objects)
+        columns = {
+            name: Present(text_array((each or _NULL for each in values), pa.string()), rows)
+            for name, (values, rows) in flat.items()
+        }
+    return {
+        name: Present(_with_nulls(texts, settings.nulls), rows)
+        for name, (texts, rows) in columns.items()
+    }
 
 
-class _Texts:
-    """Encoded values in one buffer, so that Arrow can deal them out to their columns."""
-
-    def __init__(self, values: list[Any], settings: Settings) -> None:
-        self._nulls = [word.encode() for word in settings.nulls] + list(map(encode, settings.nulls))
-        data = np.frombuffer(b"\n".join(values), np.uint8)
-        ends = np.flatnonzero(data == ord("\n"))
-        if len(ends) >= len(values):  # Some value is spread over several lines.
-            data = np.frombuffer(b"\n".join(map(_compact, values)), np.uint8)
-            ends = np.flatnonzero(data == ord("\n"))
-        # The values are the even elements, and the line breaks between them the odd ones.
-        offsets = np.zeros(2 * len(values), np.int32)
-        offsets[1::2], offsets[2::2] = np.append(ends, len(data)), ends + 1
-        buffers = [bitmap(data[offsets[:-1]] != _NULL[0]), *map(pa.py_buffer, (offsets, data))]
-        self._lines = pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-
-    def at(self, places: NDArray[np.intp]) -> pa.Array:
-        texts = self._lines.take(from_numpy(2 * places, pa.int64()))
-        if self._nulls:
-            texts = pc.if_else(pc.is_in(texts, text_array(self._nulls, pa.string())), pa.NA, texts)
+def _with_nulls(texts: pa.Array, words: Collection[str]) -> pa.Array:
+    offsets, data = _bytes_of(texts)
+    present = data[offsets[:-1]] != _NULL[0]
+    if words:
+        present &= ~true(pc.is_in(texts, text_array([*words, *map(encode, words)], pa.string())))
+    if present.all():
         return texts
+    return pa.Array.from_buffers(texts.type, len(texts), [bitmap(present), *texts.buffers()[1:]])
 
 
 def _open_objects(value: Any) -> Any:
     """An encoded value with its objects, but nothing else, turned into dicts."""
-    start = memoryview(value)[0]
+    start = memoryview(value or _NULL)[0]
     if start != ord("{"):
         return None if start == _NULL[0] else value
     try:

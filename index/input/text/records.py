@@ -4,17 +4,19 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from index.input.columns import check_width
-from index.input.objects.transposing import dense_runs, transpose
+from index.input.objects.transposing import Layout, Present, dense_runs
 from index.input.options import Settings
 from index.input.text.cells import Cells, Style
 from index.input.text.json_values import coded, json_columns
+from index.values.buffers import binary_array, from_numpy
+
+_BLOCKS_IN_A_BATCH = 6  # Each column costs a little for each batch, whatever its length.
 
 
 @dataclass(slots=True)
@@ -30,39 +32,73 @@ class Records:
 def read_cells(
     documents: Iterable[Iterable[Records]], style: Style, settings: Settings
 ) -> Iterator[Cells]:
-    held: list[tuple[int, Records]] = []
-    size = 0
+    batch = _Batch(style, settings)
     for origin, document in enumerate(documents):
         for records in document:
-            held.append((origin, records))
-            size += records.size
-            if size >= settings.limits.block_bytes // 2:
-                yield from _cells(held, style, settings)
-                held, size = [], 0
-    yield from _cells(held, style, settings)
+            batch.add(origin, records)
+            if batch.is_full:
+                yield from batch.cells()
+                batch = _Batch(style, settings)
+    yield from batch.cells()
 
 
-def _cells(held: list[tuple[int, Records]], style: Style, settings: Settings) -> Iterator[Cells]:
-    lengths = [len(records.rows) for _, records in held]
-    starts = [0, *accumulate(lengths)]
-    if not starts[-1]:
-        return
+class _Batch:
+    """Gathers rows. Their values go into Arrow at once, since dicts take ten times the memory."""
 
-    def place(start: int, row: int) -> str:
-        at = bisect_right(starts, start + row) - 1
-        records = held[at][1]
-        return f"{records.name}, line {records.line_of(start + row - starts[at])}"
+    def __init__(self, style: Style, settings: Settings) -> None:
+        self._style, self._settings = style, settings
+        self._layout = Layout()
+        self._values: list[pa.Array] = []
+        # For each `Records`: its first row, its document, and what it takes to name a row's place.
+        self._starts = [0]
+        self._origins: list[int] = []
+        self._lines: list[tuple[str, Callable[[int], int]]] = []
+        self._size = 0  # Of the values, and of the text that is kept to find their lines.
 
-    origins = np.repeat(np.array([origin for origin, _ in held], np.int32), lengths)
-    rows = list(chain.from_iterable(records.rows for _, records in held))
-    columns = json_columns(rows, settings, partial(place, 0)) if style.json else transpose(rows)
-    check_width(columns, settings.limits.columns, held[-1][1].name)
-    for run, present in dense_runs(columns, 0, starts[-1]):
-        cells = Cells(len(run), {}, style, partial(place, run.start), origins[run.start : run.stop])
-        for name, column in present.items():
-            if style.json:
-                text = coded(column.values)
-            else:
-                text = pa.array(column.values, pa.string()).dictionary_encode()
-            cells.columns[name] = column.spread(text, len(run))
-        yield cells
+    def add(self, origin: int, records: Records) -> None:
+        values = list(self._layout.add(records.rows))
+        if self._style.json:
+            texts = binary_array(values).cast(pa.binary()).view(pa.string())
+        else:
+            texts = pa.array(values, pa.string())
+        self._values.append(texts)
+        self._starts.append(self._starts[-1] + len(records.rows))
+        self._origins.append(origin)
+        self._lines.append((records.name, records.line_of))
+        self._size += records.size + texts.nbytes
+
+    @property
+    def is_full(self) -> bool:
+        limits = self._settings.limits
+        large = self._size >= _BLOCKS_IN_A_BATCH * limits.block_bytes
+        return large or self._starts[-1] >= limits.batch_rows
+
+    def cells(self) -> Iterator[Cells]:
+        if not (rows := self._starts[-1]):
+            return
+        columns = self._columns()
+        check_width(columns, self._settings.limits.columns, self._lines[-1][0])
+        origins = np.repeat(np.array(self._origins, np.int32), np.diff(self._starts))
+        encode = coded if self._style.json else pa.Array.dictionary_encode
+        for run, present in dense_runs(columns, 0, rows):
+            own = {
+                name: each.spread(encode(each.values), len(run)) for name, each in present.items()
+            }
+            place = partial(self._place, run.start)
+            yield Cells(len(run), own, self._style, place, origins[run.start : run.stop])
+
+    def _columns(self) -> dict[str, Present]:
+        values = pa.concat_arrays(self._values)
+        self._values.clear()
+        columns = {
+            name: Present(values.take(from_numpy(places, pa.int64())), rows)
+            for name, places, rows in self._layout.columns()
+        }
+        if not self._style.json:
+            return columns
+        return json_columns(columns, self._settings, partial(self._place, 0))
+
+    def _place(self, start: int, row: int) -> str:
+        at = bisect_right(self._starts, start + row) - 1
+        name, line_of = self._lines[at]
+        return f"{name}, line {line_of(start + row - self._starts[at])}"

@@ -11,6 +11,7 @@ import numpy as np
 
 from index.input.notes import Notes
 
+_CACHED_BYTES = 128 << 10
 _OBJECT = re.compile(r"\{")
 
 
@@ -20,7 +21,9 @@ class _RepeatError(Exception):
 
 def count_of(character: str, data: Any) -> int:
     """Like `bytes.count`, but several times as fast."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    codes, code = np.frombuffer(data, np.uint8), ord(character)
+    parts = (codes[at : at + _CACHED_BYTES] for at in range(0, len(codes), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(part == code)) for part in parts)
 
 
 def note_repeats(text: Any, rows: list[Any], place: Callable[[int], str], notes: Notes) -> None:
