@@ -25,7 +25,7 @@ from persist.batch.columns import (
     take,
 )
 from persist.batch.fetch import Fetcher
-from persist.batch.format import MAX_ROW_BYTES, Block, pack, unpack
+from persist.batch.format import MAX_ROW_BYTES, Block, pack, unpack, unpacked_size
 from persist.batch.latest import LatestCodec
 from persist.batch.lookup import Lookup
 from persist.batch.merge import merge_runs
@@ -106,6 +106,7 @@ __all__ = [
     "take",
     "timed",
     "unpack",
+    "unpacked_size",
     "whole_number",
 ]
 

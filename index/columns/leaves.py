@@ -21,6 +21,7 @@ POOLED_KEYS = "#"  # Those keys themselves, as text.
 SPELLED = "@"  # The times that the text at the place before spells.
 
 _NO_KEYS = (ELEMENT, QUOTED, SPELLED)
+_REMEMBERED = 4096  # A query asks the same of each slab.
 
 
 class Leaves(NamedTuple):
@@ -35,6 +36,7 @@ class Leaves(NamedTuple):
     values: pa.Array
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def keys_in(place: Place) -> Place:
     """Return the steps of a place that go into objects."""
     return tuple([step for step in place if step not in _NO_KEYS])
@@ -46,7 +48,8 @@ def is_under(place: Place, steps: Sequence[str]) -> bool:
     return len(keys) >= len(steps) and all(map(_means, steps, keys))
 
 
-def is_at(place: Place, steps: Sequence[str], quoted: bool = False) -> bool:
+@lru_cache(maxsize=_REMEMBERED)
+def is_at(place: Place, steps: tuple[str, ...], quoted: bool = False) -> bool:
     """Say whether a path reaches a place. With `quoted`, it reaches into a list in a string too."""
     if len(keys_in(place)) != len(steps) or not is_under(place, steps):
         return False
@@ -66,11 +69,12 @@ def steps_of(place: Place) -> tuple[str, ...] | None:
     return None if POOLED in keys or POOLED_KEYS in keys else tuple([key[1:] for key in keys])
 
 
-def place_of(steps: Sequence[str]) -> Place:
+@lru_cache(maxsize=_REMEMBERED)
+def place_of(steps: tuple[str, ...]) -> Place:
     return tuple([KEY + step for step in steps])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_REMEMBERED)
 def path_hash(field_id: bytes, place: Place) -> bytes:
     """Return 8 bytes that are the same for all the places which one path may reach."""
     folded = [

@@ -93,13 +93,11 @@ def find_path(written: Sequence[str], columns: Mapping[str, pa.DataType]) -> Pat
     type = columns[column]
     try:
         while used < len(parts):
-            place = printable(".".join(map(show_name, (column, *steps)))[:100])
             type = innermost(type)
-            if _lacks(type, parts[used:], shortest) and _is_null(
-                columns, column, steps, parts[used:]
-            ):
-                return Path(column, (*steps, *parts[used:]), "", pa.null())
-            step, taken, type = _step(parts[used:], type, place, shortest)
+            rest = parts[used:]
+            if _is_null(columns, column, steps, rest) and _lacks(type, rest, shortest):
+                return Path(column, (*steps, *rest), "", pa.null())
+            step, taken, type = _step(rest, type, (column, *steps), shortest)
             steps.append(step)
             used += taken
     except QueryError as error:
@@ -124,7 +122,7 @@ def _lacks(type: pa.DataType, parts: list[str], shortest: bool) -> bool:
 
 
 def _step(
-    parts: list[str], type: pa.DataType, place: str, shortest: bool
+    parts: list[str], type: pa.DataType, place: tuple[str, ...], shortest: bool
 ) -> tuple[str, int, pa.DataType]:
     """The next step below a value of this type, how many parts it takes, and its own type."""
     step, taken = parts[0], 1
@@ -134,15 +132,19 @@ def _step(
     if pa.types.is_struct(type):
         if (found := _leading(parts, type.names, "field", shortest)) is None:
             advice = _advice(step, type.names, "field")
-            raise QueryError(f'{place} has no field "{printable(step[:100])}"; {advice}')
+            raise QueryError(f'{_shown(place)} has no field "{printable(step[:100])}"; {advice}')
         step, taken = found
     inner = step_type(type, step)
     if inner is None:
         raise QueryError(
-            f'cannot take "{printable(step[:100])}" from {place}, '
+            f'cannot take "{printable(step[:100])}" from {_shown(place)}, '
             f"which is of type {printable(str(type)[:100])}"
         )
     return step, taken, inner
+
+
+def _shown(place: tuple[str, ...]) -> str:
+    return printable(".".join(map(show_name, place))[:100])
 
 
 def _leading(

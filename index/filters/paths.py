@@ -75,8 +75,7 @@ def is_open(type: pa.DataType) -> bool:
 
 def has_twins(type: pa.DataType, step: str) -> bool:
     """Whether a struct has several fields that a step could mean. Each row then decides."""
-    folded = step.lower()
-    return pa.types.is_struct(type) and sum(name.lower() == folded for name in type.names) > 1
+    return pa.types.is_struct(type) and list(map(str.lower, type.names)).count(step.lower()) > 1
 
 
 def innermost(type: pa.DataType) -> pa.DataType:

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ _Place = tuple[int, int]  # A part's place among the slab's, and a block's numbe
 
 _BLOCKS_AT_ONCE = 64
 _MOST_OF_CACHE = 0.85
+_CUT_BYTES = 128  # A part's lower bound is its first key, cut short at this length.
+_lower = attrgetter("lower")
 
 
 class Keeper:
@@ -51,8 +54,7 @@ class Records:
         """Return what the record of a name holds, or None if there is none."""
         held: tuple[_T | None] | None = self.keeper.get((self._id, name))
         if held is None:
-            value = self._values([name], keep=True).get(name)
-            held = self._decoded(name, value, decode)
+            held = self._decoded(name, self._value(name, keep=True), decode)
         return held[0]
 
     def get_all(self, names: Sequence[bytes], decode: Decode[_T]) -> list[_T]:
@@ -61,11 +63,14 @@ class Records:
 
     def get_each(self, names: Sequence[bytes], decoder: Callable[[bytes], Decode[_T]]) -> list[_T]:
         held = {name: self.keeper.get((self._id, name)) for name in names}
-        if missing := [name for name, item in held.items() if item is None]:
-            for name, value in self._values(missing, keep=False).items():
+        missing = sorted([name for name, item in held.items() if item is None])
+        if len(missing) > 1:
+            for name, value in self.find([(name, name + b"\0") for name in missing]):
                 held[name] = self._decoded(name, value, decoder(name))
-            if None in held.values():
-                raise CorruptionError("a slab lacks a record that its directory lists")
+        elif missing and (only := self._value(name := missing[0], keep=False)) is not None:
+            held[name] = self._decoded(name, only, decoder(name))
+        if None in held.values():
+            raise CorruptionError("a slab lacks a record that its directory lists")
         return [held[name][0] for name in names]
 
     def derived(self, name: str, make: Callable[[], tuple[_T, int]]) -> _T:
@@ -90,13 +95,18 @@ class Records:
             for _ in self._blocks(self._places([(n, n + b"\0") for n in absent]), keep=True):
                 pass
 
+    def page(self, stem: bytes, name: bytes, decode: Decode[_T]) -> _T | None:
+        """Return the record under a stem that covers a name: the last one at or below it."""
+        own, value = self._last_up_to(name, keep=True)
+        if not own.startswith(stem):
+            return None
+        held: tuple[_T] = self.keeper.get((self._id, own)) or self._decoded(own, value, decode)
+        return held[0]
+
     def pages(
         self, stem: bytes, spans: Sequence[Span], decode: Decode[_T], keep: bool = True
     ) -> Iterator[_T]:
-        """Yield the records under a stem that may cover some rising spans of names.
-
-        Such a record covers the names from its own up to the next one's.
-        """
+        """Yield the records under a stem that may cover some rising spans of names."""
         keys = [(self._id + start, self._id + stop) for start, stop in spans]
         starts, stem, places = [start for start, _ in keys], self._id + stem, self._places(spans)
         some = (places[at : at + _BLOCKS_AT_ONCE] for at in range(0, len(places), _BLOCKS_AT_ONCE))
@@ -132,21 +142,16 @@ class Records:
         return round(size)
 
     def _decoded(self, name: bytes, value: memoryview | None, decode: Decode[_T]) -> tuple[Any]:
-        try:
-            item, size = (None, 0) if value is None else decode(value)
-        except (*MALFORMED, msgspec.MsgspecError) as error:
-            raise CorruptionError(f"a record of a slab cannot be read: {error!r}") from error
+        item, size = (None, 0) if value is None else decoded(value, decode)
         self.keeper.put((self._id, name), (item,), size)
         return (item,)
 
     def _parts_with(self, start: bytes, stop: bytes) -> range:
         parts, start, stop = self._parts, self._id + start, self._id + stop
-        if len(parts) == 1:
-            return range(1)
-        first = max(0, bisect_right(parts, start, key=_lower) - 1)
-        # A part's bound is cut short if it is long, and then the part before may have the name.
-        is_cut = first and len(parts[first].lower) >= 128 and start.startswith(parts[first].lower)
-        return range(first - bool(is_cut), max(first + 1, bisect_left(parts, stop, key=_lower)))
+        # Of the parts whose bounds are cut to the start of a name, any may be the one that has it.
+        passed = bisect_right if len(start) < _CUT_BYTES else bisect_left
+        first = max(0, passed(parts, start[:_CUT_BYTES], key=_lower) - 1)
+        return range(first, max(first + 1, bisect_left(parts, stop, key=_lower)))
 
     def _places(self, spans: Iterable[Span]) -> list[_Place]:
         """Return the blocks that hold some spans of names, and the last name before each span."""
@@ -169,7 +174,7 @@ class Records:
         if number < len(fences):
             return fences[number]
         following = self._parts[at + 1].lower if at + 1 < len(self._parts) else None
-        return following if following is None or len(following) < 128 else successor(following)
+        return successor(following) if following and len(following) >= _CUT_BYTES else following
 
     def _wanted(self, places: Sequence[_Place]) -> list[tuple[Part, list[int]]]:
         by_part: dict[int, list[int]] = {}
@@ -179,28 +184,34 @@ class Records:
 
     def _blocks(self, places: Sequence[_Place], keep: bool) -> Iterable[Block]:
         try:
-            if len(places) == 1 and keep:
-                return [self._fetcher.block(self._parts[places[0][0]], places[0][1])]
             return chain.from_iterable(self._fetcher.blocks(self._wanted(places), keep))
         except NotCachedError:
             raise MissingError(self._wanted(places)) from None
 
-    def _values(self, names: list[bytes], keep: bool) -> dict[bytes, memoryview]:
-        """Return those of some records that exist.
+    def _value(self, name: bytes, keep: bool) -> memoryview | None:
+        own, value = self._last_up_to(name, keep)
+        return value if own == name else None
+
+    def _last_up_to(self, name: bytes, keep: bool) -> tuple[bytes, memoryview | None]:
+        """Return the last record at or below a name.
 
         The small records of a lane are read one after the other, so the last block is held on to.
         """
-        places, last = self._places([(name, name + b"\0") for name in names]), self._last
-        is_held = last is not None and places == [last[0]]
-        blocks = [last[1]] if last and is_held else self._blocks(places, keep)
-        keys, found = sorted(self._id + name for name in names), {}
-        for place, block in zip(places, blocks, strict=True):
-            self._last = (place, block) if block.rows > 1 else None
-            first, final = block.key(0), block.key(block.rows - 1)
-            for key in keys[bisect_left(keys, first) : bisect_right(keys, final)]:
-                for row in block.span(key, key + b"\0"):
-                    found[key[len(self._id) :]] = block.val(row)
-        return found
+        key, parts, fetcher = self._id + name, self._parts, self._fetcher
+        for at in reversed(range(bisect_right(parts, key, key=_lower))):
+            numbers: tuple[int, ...] = ()
+            try:
+                numbers = (number := bisect_right(fetcher.index(parts[at]).lows, key),)
+                if (last := self._last) is not None and last[0] == (at, number):
+                    block = last[1]
+                else:
+                    block = fetcher.block(parts[at], number, keep)
+            except NotCachedError:
+                raise MissingError([(parts[at], numbers)]) from None
+            self._last = ((at, number), block) if block.rows > 1 else None
+            if row := bisect_right(range(block.rows), key, key=block.key):
+                return block.key(row - 1)[len(self._id) :], block.val(row - 1)
+        return b"", None
 
     def _rows_at(self, places: Sequence[_Place], keep: bool) -> Iterator[tuple[bytes, memoryview]]:
         for block in self._blocks(places, keep):
@@ -208,11 +219,14 @@ class Records:
                 yield block.key(row)[len(self._id) :], block.val(row)
 
 
+def decoded(value: memoryview, decode: Decode[_T]) -> tuple[_T, int]:
+    try:
+        return decode(value)
+    except (*MALFORMED, msgspec.MsgspecError) as error:
+        raise CorruptionError(f"a record of a slab cannot be read: {error!r}") from error
+
+
 def span_under(stem: bytes) -> Span:
     stop = successor(stem)
     assert stop is not None
     return stem, stop
-
-
-def _lower(part: Part) -> bytes:
-    return part.lower

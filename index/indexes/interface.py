@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
 from pyroaring import BitMap
 
+from index.columns.directory import Head
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
 from index.indexes.postings import Listing, Postings
@@ -12,7 +14,7 @@ from index.values import ValueSet
 FEW_VALUES = 8  # A condition on up to this many is a look-up, and a key of the merge-join.
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     """The rows that match, and others that may. Neither may be changed."""
 
     sure: BitMap
@@ -40,12 +42,23 @@ class IndexKind:
         """Return the terms under which it lists a lane's rows, if it has a `record`."""
         raise NotImplementedError
 
+    def covers(self, head: Head) -> bool:
+        return self.name in head.indexes
+
+    def size(self, lane: Lane) -> int:
+        """Return about how many bytes it takes in storage for a lane."""
+        return lane.records.size_of(lane.head.name_of(self.record))
+
     def postings(self, lane: Lane) -> Postings:
         return Postings(lane.records, lane.head.name_of(self.record))
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         """Return about how many blocks a look-up would read, or None if it could tell nothing."""
         raise NotImplementedError
+
+    def decides(self, lane: Lane, condition: Condition) -> bool:
+        """Say whether a look-up that it can make leaves next to no row in doubt."""
+        return False
 
     def lookup(self, lane: Lane, condition: Condition) -> Verdict:
         """Judge all of a lane's rows: does one of its values there pass?"""
@@ -58,7 +71,3 @@ def sought(values: ValueSet) -> tuple[ValueSet, bool]:
     if len(edges) % 2 and edges[0] == (domain.low if domain.width else b""):
         return values.complement(), True
     return values, False
-
-
-def is_single(span: tuple[bytes, bytes | None]) -> bool:
-    return span[1] == span[0] + b"\0"

@@ -1,6 +1,9 @@
 """Putting a condition to a slab: the one loop that chooses among its lanes' indexes."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Literal
 
 from pyroaring import BitMap
 
@@ -9,8 +12,9 @@ from index.filters import Among, Condition, IsNull, Search
 from index.format import ranges
 from index.format.ids import NO_ROWS, both, count_stripes, either, in_bucket, less
 from index.format.manifest import ID_COLUMN
+from index.format.type_codes import type_of
 from index.indexes.building import KINDS
-from index.indexes.interface import Verdict
+from index.indexes.interface import IndexKind, Verdict
 from index.indexes.slab import SlabIndex
 from index.indexes.zones import bounded_truth
 from index.values import is_text
@@ -43,15 +47,16 @@ def look_up(
         lanes, keyed = index.lanes(path, condition.reads_quoted), []
     if lanes is None:
         return Verdict(NO_ROWS, among)
-    sure, maybe = NO_ROWS, both(among, index.unnamed(path))
+    sure, maybe = NO_ROWS, both(among, index.unnamed(path)) if index.slab.pooled else NO_ROWS
     for lane in keyed:
         sure = either(sure, both(among, lane.rows))
     for lane in lanes:
-        if (condition.reads_whole and lane.type in (OBJECT, LIST)) or (
-            condition.reads_objects and lane.type == OBJECT
-        ):
+        if (way := way_to_read(condition, lane.head.code)) == "whole":
             maybe = either(maybe, both(among, lane.rows))
-        elif condition.reads(lane.type) and (left := less(among, sure)):
+        elif way == "presence":
+            served(condition, "presence")
+            sure = either(sure, lane.rows if among is index.stored else both(among, lane.rows))
+        elif way and (left := less(among, sure)):
             own = _in_lane(index, lane, condition, left, scan, served)
             sure, maybe = either(sure, own.sure), either(maybe, own.maybe)
     maybe = less(maybe, sure)
@@ -60,18 +65,35 @@ def look_up(
     return Verdict(sure, maybe)
 
 
+@lru_cache(maxsize=256)
+def way_to_read(condition: Condition, code: bytes) -> Literal["", "whole", "presence", "values"]:
+    """Say what a condition needs of a lane of some type. Only rows have whole objects and lists."""
+    kind = type_of(code)
+    if (
+        kind in (OBJECT, LIST)
+        if condition.reads_whole
+        else condition.reads_objects and kind == OBJECT
+    ):
+        return "whole"
+    if not condition.reads(kind):
+        return ""
+    return "presence" if isinstance(condition, IsNull) or kind == LIST else "values"
+
+
+def offers(lane: Lane, condition: Condition) -> list[tuple[float, IndexKind]]:
+    """Return the indexes of a lane that can tell something, each after its cost, cheapest first."""
+    found = []
+    for name in lane.head.indexes:
+        if (cost := KINDS[name].cost(lane, condition)) is not None:
+            found.append((cost, KINDS[name]))
+    return sorted(found, key=itemgetter(0))
+
+
 def _in_lane(
     index: SlabIndex, lane: Lane, condition: Condition, among: BitMap, scan: bool, served: Served
 ) -> Verdict:
     """Say in which of some rows a value of one lane passes."""
     head, sure, doubt = lane.head, NO_ROWS, among
-
-    def narrowed(rows: BitMap) -> BitMap:
-        return rows if doubt is index.stored else both(doubt, rows)
-
-    if isinstance(condition, IsNull) or lane.type == LIST:
-        served(condition, "presence")
-        return Verdict(narrowed(lane.rows), NO_ROWS)
     if condition.is_on_times and is_text(lane.type) and (times := index.spelled(lane)) is not None:
         found = _in_lane(index, times, condition, among, scan, served)
         if times.head.count == head.count:
@@ -79,12 +101,12 @@ def _in_lane(
         if not head.zones:  # Only the rows with text that is no time are left to be read.
             others = lane.rows if head.has_several else less(lane.rows, times.rows)
             return Verdict(found.sure, either(found.maybe, both(among, others)))
-    costs = ((KINDS[name].cost(lane, condition), name) for name in head.indexes)
-    for cost, name in sorted((cost, name) for cost, name in costs if cost is not None):
+    for cost, kind in offers(lane, condition):
         if doubt and (cost < 1 or cost <= _cost_without_index(lane, doubt)):
-            served(condition, name)
-            found = KINDS[name].lookup(lane, condition)
-            sure, doubt = either(sure, narrowed(found.sure)), both(doubt, found.maybe)
+            served(condition, kind.name)
+            found = kind.lookup(lane, condition)
+            sure = either(sure, found.sure if doubt is index.stored else both(doubt, found.sure))
+            doubt = both(doubt, found.maybe)
     if doubt and not head.zones:
         return Verdict(sure, both(doubt, lane.rows))
     if doubt and scan:

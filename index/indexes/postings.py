@@ -5,9 +5,9 @@ with many numbers has a page to itself, which holds a Roaring bitmap.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,16 +18,27 @@ from pyroaring import BitMap
 from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.filters.arrays import expanded
 from index.format.ids import NO_ROWS
+from index.format.lazy import lazy
 from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
-from index.format.records import Records, Span, span_under
+from index.format.records import Records, Span, decoded, span_under
 from index.format.rows.fragment import MALFORMED
 from index.values.buffers import raw_values, valid
 from persist import CorruptionError
-from persist.bulk import Ints, KeyRange, binary_array, binary_buffers, pack, span_of, unpack
+from persist.bulk import (
+    Ints,
+    KeyRange,
+    binary_array,
+    binary_buffers,
+    pack,
+    unpack,
+    unpacked_size,
+)
 
 _PAGE_BYTES = 16 * 1024  # Before it is compressed.
 _OWN_PAGE = 1024  # A term with this many numbers gets one.
 _FEW_TERMS = 32  # More than these are matched a page at a time.
+
+_T = TypeVar("_T")
 
 
 class Listing(NamedTuple):
@@ -80,48 +91,106 @@ def write_pages(stem: bytes, listing: Listing) -> Iterator[tuple[bytes, bytes]]:
         yield stem + name, msgspec.msgpack.encode(page)
 
 
-class Page(NamedTuple):
-    terms: pa.Array
-    starts: Ints
-    sums: Positions  # The running sum of the gaps, modulo 2^32, after a leading zero.
-    bitmap: BitMap | None
+_decode = msgspec.msgpack.Decoder(
+    tuple[StoredTexts, list[memoryview], list[memoryview], memoryview]
+).decode
+
+
+class _decoded(lazy[_T]):
+    """A piece of a page that is decoded when it is due."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _T:
+        try:
+            return super().__get__(instance, owner)
+        except MALFORMED as error:
+            raise CorruptionError(f"a page of an index cannot be read: {error!r}") from error
+
+
+class Page:
+    """Most look-ups want one term of a page, and find it with no Arrow and next to no NumPy."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._texts, self._counts, self._gaps, bitmap = _decode(bytes(data))
+        raw = bytes(unpack(bitmap)) if len(bitmap) else b""
+        self.bitmap = BitMap.deserialize(raw) if raw else None
+        self._places = range(self._texts[0])
+        unpacked = sum(map(unpacked_size, self._texts[2] + self._gaps))
+        self.footprint = len(data) + len(raw) + 4 * unpacked + 24 * len(self._places) + 2000
+
+    @_decoded
+    def terms(self) -> pa.Array:
+        return from_stored(self._texts)
+
+    def holders(self, start: bytes, stop: bytes | None) -> BitMap:
+        """Return the numbers of its terms in a range."""
+        places, term = self._places, self._term_at
+        first = bisect_left(places, start, key=term)
+        if first == len(places) or (stop is not None and term(first) >= stop):
+            return NO_ROWS
+        if self.bitmap is not None:
+            return self.bitmap
+        if stop != start + b"\0":
+            last = len(places) if stop is None else bisect_left(places, stop, first, key=term)
+            return bitmap_of(self.numbers_of(np.arange(first, last))[1])
+        (counts, gaps), at, count = self._planes, first, 1
+        for number, plane in enumerate(counts):
+            at += sum(plane[:first]) << 8 * number
+            count += plane[first] << 8 * number
+        own = bytearray(4 * count)
+        for number, plane in enumerate(gaps):
+            if len(plane) < at + count:
+                raise CorruptionError("a page of an index has fewer numbers than it counts")
+            own[number::4] = plane[at : at + count]
+        return bitmap_of(np.add.accumulate(np.frombuffer(own, np.uint32), dtype=np.uint32))
 
     def numbers_of(self, places: Ints) -> tuple[Ints, Positions]:
         """Return the numbers of some of its terms, each with its term's place in `places`."""
         if self.bitmap is not None:
             numbers = positions_of(self.bitmap if len(places) else NO_ROWS)
             return np.zeros(len(numbers), np.int64), numbers
-        starts = self.starts[places]
-        owners, at = expanded(starts + 1, self.starts[places + 1] - starts)
-        return owners, self.sums[at] - self.sums[starts][owners]
+        starts, sums = self._sums
+        firsts = starts[places]
+        owners, at = expanded(firsts + 1, starts[places + 1] - firsts)
+        return owners, sums[at] - sums[firsts][owners]
 
-    def holders(self, span: slice) -> BitMap:
-        """Return the numbers of a stretch of its terms."""
-        if self.bitmap is not None:
-            return self.bitmap
-        if span.stop - span.start > 1:
-            return bitmap_of(self.numbers_of(np.arange(span.start, span.stop))[1])
-        start, stop = self.starts[span.start], self.starts[span.stop]
-        return bitmap_of(self.sums[start + 1 : stop + 1] - self.sums[start])
+    @_decoded
+    def _term_at(self) -> Callable[[int], bytes]:
+        count, lengths, pieces = self._texts
+        if len(pieces) > 1:
+            planes = _unpacked(pieces, count)
+            return lambda place: bytes([plane[place] for plane in planes])
+        text, offsets = bytes(unpack(pieces[0])), np.zeros(count + 1, np.int64)
+        at = offsets.data
+        np.add.accumulate(from_planes(lengths, count), dtype=np.int64, out=offsets[1:])
+        return lambda place: text[at[place] : at[place + 1]]
+
+    @_decoded
+    def _planes(self) -> tuple[list[bytes], list[bytes]]:
+        return _unpacked(self._counts, len(self._places)), _unpacked(self._gaps[:4], 0)
+
+    @_decoded
+    def _sums(self) -> tuple[Ints, Positions]:
+        """Where each term's numbers start, and the running sum of the gaps, modulo 2^32."""
+        starts = np.arange(len(self._places) + 1)
+        starts[1:] += from_planes(self._counts, len(self._places)).cumsum(dtype=np.int64)
+        sums = np.zeros(starts[-1] + 1, np.uint32)
+        np.cumsum(from_planes(self._gaps, int(starts[-1])), dtype=np.uint32, out=sums[1:])
+        return starts, sums
 
 
-_decode = msgspec.msgpack.Decoder(
-    tuple[StoredTexts, list[memoryview], list[memoryview], memoryview]
-).decode
-_ONE_TERM = np.zeros(2, np.int64), np.zeros(1, np.uint32)
+def _unpacked(planes: list[memoryview], count: int) -> list[bytes]:
+    found = [bytes(unpack(plane)) for plane in planes]
+    if found and min(map(len, found)) < count:
+        raise ValueError("a plane is too short")
+    return found
 
 
 def _decode_page(data: memoryview) -> tuple[Page, int]:
-    texts, counts, gaps, bitmap = _decode(data)
-    terms = from_stored(texts)
-    if len(bitmap):
-        raw = bytes(unpack(bitmap))
-        return Page(terms, *_ONE_TERM, BitMap.deserialize(raw)), len(raw) + terms.nbytes + 1500
-    starts = np.arange(len(terms) + 1)
-    starts[1:] += from_planes(counts, len(terms)).cumsum(dtype=np.int64)
-    sums = np.zeros(starts[-1] + 1, np.uint32)
-    np.cumsum(from_planes(gaps, int(starts[-1])), dtype=np.uint32, out=sums[1:])
-    return Page(terms, starts, sums, None), terms.nbytes + starts.nbytes + sums.nbytes + 1000
+    return (page := Page(data)), page.footprint
+
+
+def is_single(span: KeyRange) -> bool:
+    return span[1] == span[0] + b"\0"
 
 
 class Postings:
@@ -135,10 +204,16 @@ class Postings:
 
     def holders(self, ranges: Sequence[KeyRange]) -> BitMap:
         """Return the numbers of all the terms in some rising ranges."""
-        found = []
-        for page in self._records.pages(self._stem, self._spans(ranges), _decode_page):
-            spans = (span_of(page.terms, *each) for each in ranges)
-            found += [page.holders(span) for span in spans if span.start < span.stop]
+        records, stem, found = self._records, self._stem, list[BitMap]()
+        if len(ranges) > _FEW_TERMS or not all(map(is_single, ranges)):
+            for page in records.pages(stem, self._spans(ranges), _decode_page):
+                found += filter(None, [page.holders(*each) for each in ranges])
+        else:
+            if len(ranges) > 1:
+                records.expect([stem + term for term, _ in ranges])
+            for term, stop in ranges:
+                if (own := records.page(stem, stem + term, _decode_page)) is not None:
+                    found.append(own.holders(term, stop))
         return found[0] if len(found) == 1 else NO_ROWS.union(*found)
 
     def holders_of(self, terms: pa.Array) -> BitMap:
@@ -165,10 +240,7 @@ class Postings:
     def terms(self) -> pa.Array:
         """Return all the terms, which is much less work than decoding their numbers too."""
         found = self._records.find([span_under(self._stem)])
-        try:
-            pages = [from_stored(_decode(data)[0]) for _, data in found]
-        except (*MALFORMED, msgspec.MsgspecError) as error:
-            raise CorruptionError(f"a page of an index cannot be read: {error!r}") from error
+        pages = [decoded(data, _decode_page)[0].terms for _, data in found]
         return pa.concat_arrays([binary_array([]), *pages])
 
     def _hits(self, terms: pa.Array) -> Iterator[tuple[Page, Ints, Ints]]:

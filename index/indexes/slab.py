@@ -26,6 +26,7 @@ from index.format.lazy import lazy
 from index.format.manifest import Field
 from index.format.records import Keeper
 from index.format.slabs import DIRECTORY, PATHS, STORED, WORDS, Slab
+from index.format.type_codes import code_of
 from index.format.version import TableVersion
 from index.indexes.hashes import terms_for
 from index.indexes.interface import FEW_VALUES
@@ -64,12 +65,13 @@ class SlabIndex:
     def lanes(self, path: Path, quoted: bool = False) -> list[Lane] | None:
         """Return the lanes that a path reaches. It may also reach values in the `unnamed` rows."""
         field = self._manifest.by_name.get(path.column)
-        if not self.slab.id or field is None or (field.query_type == LOOSE and not path.view):
+        if not self.slab.id or field is None or (not path.view and field.query_type == LOOSE):
             return None
         heads = self._heads(field, place_of(path.steps))
-        doubtful = (*heads, *self._heads(field, ())) if field.casts or field.respelled else ()
-        if not all(head.is_true_of(field) for head in doubtful):
-            return None
+        if field.casts or field.respelled:
+            doubtful = (*heads, *self._heads(field, ()))
+            if not all(head.is_true_of(field) for head in doubtful):
+                return None
         return [self.lane(head) for head in heads if is_at(head.place, path.steps, quoted)]
 
     def spelled(self, lane: Lane) -> Lane | None:
@@ -173,10 +175,9 @@ class SlabIndex:
             return []
         names, first = [stem + HEADS], bytes(2)
         kind = innermost(condition.path.type)
-        values = condition.passing(kind) if is_keyed(kind) else None
-        if values is None and condition.path.view:
-            values, kind = condition.passing(pa.int64()), pa.int64()
-        keys = None if values is None else keys_of(values, kind)
+        keys = keys_of(condition, code_of(kind)) if is_keyed(kind) else None
+        if keys is None and condition.path.view:
+            keys = keys_of(condition, code_of(pa.int64()))
         if isinstance(condition, IsNull) or (keys and keys.is_inverse):
             names.append(stem + PRESENCE + first)
         if keys and keys.singles is not None and len(keys.singles) <= FEW_VALUES:

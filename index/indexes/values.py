@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +13,10 @@ from index.columns.directory import VALUES
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
 from index.format.ids import NO_ROWS, less
-from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict, is_single, sought
-from index.indexes.postings import Listing, Postings, listed
+from index.format.lazy import lazy
+from index.format.type_codes import type_of
+from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict, sought
+from index.indexes.postings import Listing, is_single, listed
 from index.values import ValueSet, decode_keys, has_ordinals, is_keyed, is_text
 from persist.bulk import Ints, KeyRange, binary_array
 
@@ -24,29 +25,31 @@ _MOST_RANGES = 32
 _OBJECT_BYTES = 400  # About what Python takes for a few small objects.
 
 
-class Keys(NamedTuple):
+class Keys:
     """A set of values as the keys of one type."""
 
-    ranges: list[KeyRange]
-    singles: pa.Array | None  # The same, if each range is one key.
-    is_inverse: bool  # The set is all values but those.
+    def __init__(self, values: ValueSet, kind: pa.DataType) -> None:
+        values, self.is_inverse = sought(values)  # The set may be all values but these.
+        self.ranges: list[KeyRange] = list(values.key_ranges(kind))
+        self.are_single = all(map(is_single, self.ranges))
+
+    @lazy
+    def singles(self) -> pa.Array | None:
+        return binary_array([low for low, _ in self.ranges]) if self.are_single else None
 
 
 @lru_cache(maxsize=256)
-def keys_of(values: ValueSet, kind: pa.DataType) -> Keys:
-    values, is_inverse = sought(values)
-    ranges: list[KeyRange] = list(values.key_ranges(kind))
-    singles = binary_array([low for low, _ in ranges]) if all(map(is_single, ranges)) else None
-    return Keys(ranges, singles, is_inverse)
+def keys_of(condition: Condition, code: bytes) -> Keys | None:
+    """Return the keys of the values of a type that pass, if they are a few intervals."""
+    values = condition.passing(kind := type_of(code))
+    return None if values is None else Keys(values, kind)
 
 
 def keys_for(lane: Lane, condition: Condition) -> Keys | None:
     """Return the keys by which an index could find the rows that pass, if there are any."""
-    if (values := condition.passing(lane.type)) is None:
-        return None
-    keys = keys_of(values, lane.type)
+    keys = keys_of(condition, lane.head.code)
     # A row that has one of the values that fail may also have one that passes.
-    return None if keys.is_inverse and lane.head.has_several else keys
+    return None if keys and keys.is_inverse and lane.head.has_several else keys
 
 
 def _in_any_case(lane: Lane, condition: Condition) -> Sequence[str] | None:
@@ -56,7 +59,7 @@ def _in_any_case(lane: Lane, condition: Condition) -> Sequence[str] | None:
     return condition.in_lower_case if is_small else None
 
 
-def _holders_in_any_case(lane: Lane, postings: Postings, texts: Sequence[str]) -> BitMap:
+def _holders_in_any_case(lane: Lane, texts: Sequence[str]) -> BitMap:
     """Many rules ask for the same few texts, so each one's rows stay in the cache."""
 
     def spellings() -> tuple[dict[str, list[KeyRange]], int]:
@@ -67,7 +70,7 @@ def _holders_in_any_case(lane: Lane, postings: Postings, texts: Sequence[str]) -
         return found, 3 * lane.keys.nbytes + _OBJECT_BYTES * len(found)
 
     def holders(text: str) -> tuple[BitMap, int]:
-        rows = postings.holders(known[text])
+        rows = VALUE_INDEX.postings(lane).holders(known[text])
         return rows, _OBJECT_BYTES + min(2 * len(rows), BUCKET_SIZE // 8)
 
     name, derived = lane.head.name_of(VALUES).hex(), lane.records.derived
@@ -93,21 +96,23 @@ class _Values(IndexKind):
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         if (keys := keys_for(lane, condition)) is None:
             return None if _in_any_case(lane, condition) is None else 0.1
-        if keys.singles is not None:
+        if keys.are_single:
             return 0.1 if len(keys.ranges) <= FEW_VALUES else len(keys.ranges) / 64
         if len(keys.ranges) > _MOST_RANGES:
             return None
         return self.postings(lane).count_blocks(keys.ranges)
 
+    def decides(self, lane: Lane, condition: Condition) -> bool:
+        return True
+
     def lookup(self, lane: Lane, condition: Condition) -> Verdict:
-        if (texts := _in_any_case(lane, condition)) is not None:
-            return Verdict(_holders_in_any_case(lane, self.postings(lane), texts), NO_ROWS)
         keys, postings = keys_for(lane, condition), self.postings(lane)
-        assert keys is not None
-        if keys.singles is None or len(keys.ranges) <= FEW_VALUES:
-            hits = postings.holders(keys.ranges)
-        else:
+        if keys is None:
+            return Verdict(_holders_in_any_case(lane, condition.in_lower_case or ()), NO_ROWS)
+        if keys.are_single and len(keys.ranges) > FEW_VALUES:
             hits = postings.holders_of(keys.singles)
+        else:
+            hits = postings.holders(keys.ranges)
         return Verdict(less(lane.rows, hits) if keys.is_inverse else hits, NO_ROWS)
 
 

@@ -4,7 +4,6 @@ They lie in the lane's head. For a few paths, a slab's summary has the bounds of
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
 
 from pyroaring import BitMap
 
@@ -20,8 +19,10 @@ from index.indexes.interface import IndexKind, Traits, Verdict
 from index.values import has_ordinals
 from index.values.types import is_moment
 
+_ZONE_BYTES = 24
 
-def bounds_name(field: Field, steps: Sequence[str]) -> bytes:
+
+def bounds_name(field: Field, steps: tuple[str, ...]) -> bytes:
     return path_hash(field.id + b"%d" % len(field.casts), place_of(steps))
 
 
@@ -52,6 +53,9 @@ class _Zones(IndexKind):
 
     def suits(self, data: LaneData, traits: Traits) -> bool:
         return has_ordinals(data.type)
+
+    def size(self, lane: Lane) -> int:
+        return _ZONE_BYTES * len(lane.head.zones)
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         return None if condition.passing(lane.type) is None else 0

@@ -218,7 +218,7 @@ class Matcher:
                 found = Narrowed(found.node, residual.confirm(found, found.possible), NO_ROWS)
             elif found.maybe and len(window) > 1:  # A page that has come so far may find nothing.
                 scanned = residual.scan(found, found.possible)
-                found = found._replace(sure=scanned.sure, maybe=scanned.maybe)
+                found = Narrowed(found.node, scanned.sure, scanned.maybe, found.children)
             return residual, found
 
         found = list(joined)

@@ -5,9 +5,8 @@ the rows that are still in doubt, from lanes or from the rows themselves, and a 
 about only as many as it needs.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
 from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_SIZE, bitmap_of
@@ -35,7 +34,7 @@ from persist.bulk import Ints
 _STRIPES_PER_TASK = 128
 
 
-class Narrowed(NamedTuple):
+class Narrowed(Struct, frozen=True):
     """A filter, with the candidates that surely meet it and those that may."""
 
     node: Filter
@@ -64,7 +63,7 @@ class Residual:
                 verdict = Verdict(either(verdict.sure, self._on_rows(node, verdict.maybe)), NO_ROWS)
             self._looked_up[id(node)] = verdict
             self.is_exact &= not verdict.maybe
-        return either(*verdict)
+        return either(verdict.sure, verdict.maybe)
 
     def narrow(self, node: Filter, among: BitMap) -> Narrowed:
         if not among:
@@ -84,11 +83,13 @@ class Residual:
             return Narrowed(node, sure, less(maybe, sure), tuple(children))
         if (known := self._looked_up.get(id(node))) is not None:
             return Narrowed(node, both(known.sure, among), both(known.maybe, among))
-        return Narrowed(node, *self._ask(node, among, scan=False))
+        found = self._ask(node, among, scan=False)
+        return Narrowed(node, found.sure, found.maybe)
 
     def confirm(self, narrowed: Narrowed, among: BitMap) -> BitMap:
         """Return those of some candidates that meet the filter."""
-        sure, doubt = self.scan(narrowed, among)[1:3]
+        scanned = self.scan(narrowed, among)
+        sure, doubt = scanned.sure, scanned.maybe
         if not doubt:
             return sure
         # All that needs the rows is checked together, so that the rows are read once.

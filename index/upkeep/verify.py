@@ -122,7 +122,7 @@ class _Indexes:
             return
         if head.zones != (data.zones(_cuts(head, data.rows)) if head.zones else ()):
             yield "zones"
-        bounds = index.slab.bounds.get(bounds_name(field, [key[1:] for key in keys_in(head.place)]))
+        bounds = index.slab.bounds.get(bounds_name(field, head.steps))
         if bounds and bounds.code == head.code and (is_moment(head.type) or not bounds.spelled):
             low, high = int(data.ordinals.min()), int(data.ordinals.max())
             if (bounds.low, bounds.high, bounds.full) != (low, high, head.rows == index.slab.rows):

@@ -24,9 +24,11 @@ AS_LOADED = {b"bitstrata": b"as loaded"}
 OBJECT, LIST = pa.struct([]), pa.list_(pa.null())
 """The types of the leaves that say only that an object, or a list, is there."""
 
+_TEXT_IDS = {each.id for each in (pa.string(), pa.large_string(), pa.string_view())}
+
 
 def is_text(type: pa.DataType) -> bool:
-    return type in (pa.string(), pa.large_string(), pa.string_view())
+    return type.id in _TEXT_IDS
 
 
 def is_json(type: pa.DataType) -> bool:

@@ -37,13 +37,14 @@ class Fetcher:
         index: BlockIndex | None = self._cache.get(part.key)
         return index or self._indexes([part])[part.key]
 
-    def block(self, part: Part, number: int) -> Block:
+    def block(self, part: Part, number: int, keep: bool = True) -> Block:
         block: Block | None = self._cache.get((part.key, number))
         if block is None:
             index = self.index(part)
             data = self._bytes(part, index, range(number, number + 1))
             block = Block(part, data, index.checksums[number])
-            self._cache.put((part.key, number), block)
+            if keep:
+                self._cache.put((part.key, number), block)
         return block
 
     def load_indexes(self, parts: Iterable[Part]) -> None:
@@ -168,7 +169,8 @@ class Fetcher:
         return found
 
     def _bytes(self, part: Part, index: BlockIndex, numbers: range) -> bytes:
-        return self._read_all([_range_of(part, index, numbers)])[0]
+        own = _range_of(part, index, numbers)
+        return self._request([own])[0] if own.whole is None else own.whole[own.start : own.stop]
 
     def _spans(self, index: BlockIndex, numbers: Sequence[int], limit: int) -> Iterator[range]:
         """Group rising block numbers into the spans that one request each will read."""

@@ -23,6 +23,7 @@ _TRAILER = struct.Struct("<IBQ")  # Rows, flags, and the time of all rows if the
 _HAS_TIMES, _HAS_DIFFS = 1, 2
 _RAW_SIZE = struct.Struct("<I")  # Zero if what follows is not compressed.
 _WORTH_COMPRESSING = 128
+_FEW_ROWS = 16  # For so few, Python is done before NumPy has begun.
 # No zstd frame expands more than this. A larger stated size is damage, and is never allocated.
 _MAX_RATIO = 2**15
 _ZSTD, _TIGHTER_ZSTD = pa.Codec("zstd", 1), pa.Codec("zstd", 3)
@@ -46,6 +47,11 @@ def unpack(data: _Bytes) -> _Bytes | bytes:
         raise ValueError(f"it claims to hold {size} bytes")
     raw: bytes = _ZSTD.decompress(memoryview(data)[_RAW_SIZE.size :], size, asbytes=True)
     return raw
+
+
+def unpacked_size(data: bytes | memoryview) -> int:
+    size: int = _RAW_SIZE.unpack_from(data)[0]
+    return size or len(data) - _RAW_SIZE.size
 
 
 def _unpack(data: bytes | memoryview, checksum: int) -> bytes:
@@ -96,7 +102,7 @@ def encode_blocks(rows: Columns, block_bytes: int) -> Iterator[tuple[int, bytes,
 class Block:
     """One decompressed block. Rows are cut out of it on demand."""
 
-    __slots__ = ("_at", "_flags", "_lengths", "_raw", "_time", "rows")
+    __slots__ = ("_at", "_flags", "_raw", "_time", "rows")
 
     def __init__(self, part: Part, data: bytes | memoryview, checksum: int) -> None:
         try:
@@ -105,15 +111,18 @@ class Block:
             start = len(raw) - _TRAILER.size - 8 * rows * (1 + flags.bit_count())
             if start < 0 or not rows or flags > _HAS_TIMES | _HAS_DIFFS:
                 raise ValueError("a block's trailer is not valid")
-            lengths = np.frombuffer(raw, "<u4", 2 * rows, start)
-            at = np.zeros(2 * rows + 1, np.int64)
-            np.add.accumulate(lengths, dtype=np.int64, out=at[1:])
+            at: Sequence[int]
+            if rows <= _FEW_ROWS:
+                at = [0, *accumulate(struct.unpack_from(f"<{2 * rows}I", raw, start))]
+            else:
+                at = (sums := np.zeros(2 * rows + 1, np.int64)).data
+                lengths = np.frombuffer(raw, "<u4", 2 * rows, start)
+                np.add.accumulate(lengths, dtype=np.int64, out=sums[1:])
             if at[-1] != start:
                 raise ValueError("a block's lengths do not add up")
         except _MALFORMED as error:
             raise damaged(part, error) from error
-        self._raw, self._lengths, self._at = raw, lengths, at.data
-        self._flags, self._time = flags, time
+        self._raw, self._at, self._flags, self._time = raw, at, flags, time
         self.rows: int = rows
 
     @property
@@ -153,13 +162,17 @@ class Block:
         keys = b"".join([memoryview(b._raw)[b._at[b.rows] : b._at[-1]] for b in blocks])
         vals = b"".join([memoryview(b._raw)[: b._at[b.rows]] for b in blocks])
         rows = sum(block.rows for block in blocks)
+        lengths = [
+            np.frombuffer(b._raw, "<u4", 2 * b.rows, b._at[-1]).reshape(2, -1) for b in blocks
+        ]
+        val_lengths, key_lengths = np.concatenate(lengths, axis=1)
         if part.ts_min == part.ts_max:
             times = np.full(rows, part.ts_min, np.uint64)
         else:
             times = np.concatenate([b._column(_HAS_TIMES, "<u8", b._time) for b in blocks])
         return Columns(
-            binary_from(np.concatenate([b._lengths[b.rows :] for b in blocks]), keys),
-            binary_from(np.concatenate([b._lengths[: b.rows] for b in blocks]), vals),
+            binary_from(key_lengths, keys),
+            binary_from(val_lengths, vals),
             times,
             np.concatenate([b._column(_HAS_DIFFS, "<i8", 1) for b in blocks]),
         )
