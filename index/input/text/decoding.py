@@ -13,8 +13,10 @@ from index.input.text.repeats import count_of
 
 # The first line break outside quotes tells old Macintosh files from the rest.
 _LONE_RETURN = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
-# Western languages put accents among ASCII letters. Whole words without any are another script.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{5}")
+_WORD_PAST_ASCII = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z \x80-\xff]*")
+_OLDER_ENCODINGS = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
+_SAMPLE_BYTES = 64 << 10
+_CONFIDENT = 0.05  # A few Western words are taken for another script only with less confidence.
 
 
 def row_too_long(name: str, line: int, settings: Settings, hint: str = "") -> InputError:
@@ -139,7 +141,10 @@ def _byte_order_mark(content: Content, encoding: str) -> bytes:
 def _past_ascii(
     block: bytes, name: str, line: int, settings: Settings, notes: Notes, lenient: bool
 ) -> str:
-    """UTF-8, unless most of these bytes are not. Then the remembered encoding, or Windows-1252."""
+    """UTF-8, unless most of these bytes are not. Then the remembered encoding, or Windows-1252.
+
+    chardet is not asked about UTF-8, since one damaged byte makes it take all for Windows-1252.
+    """
     text, _ = codecs.utf_8_decode(block, "replace")
     invalid = text.count("\ufffd") - block.count("\ufffd".encode())
     if len(text) - len(text.encode("ascii", "ignore")) >= 2 * invalid:
@@ -149,16 +154,21 @@ def _past_ascii(
         return earlier
     if lenient:
         return "utf-8"
-    other_script = _OTHER_SCRIPT.search(block)
-    line += block.count(b"\n", 0, other_script.start() if other_script else text.find("\ufffd"))
-    if other_script:
+    import chardet  # It takes a fifth of a second to start.
+
+    at = text.find("\ufffd")
+    line += text.count("\n", 0, at)
+    place = f"{name}, line {line}"
+    words = b"\n".join(_WORD_PAST_ASCII.findall(block, max(at - 20, 0), at + _SAMPLE_BYTES))
+    found = chardet.detect(words, include_encodings=_OLDER_ENCODINGS, compat_names=False)
+    if found["encoding"] != "cp1252" and found["confidence"] >= _CONFIDENT:
         raise InputError(
-            f"{name}, line {line}: the text is neither UTF-8 nor Windows-1252. "
-            "Give its --encoding, such as cp1251, shift_jis or gbk"
+            f"{place}: the text is neither UTF-8 nor Windows-1252. "
+            f"Give its --encoding, which may be {found['encoding']}"
         )
     notes.add(
         "encoding",
-        f"{name}, line {line}: the text is not UTF-8, and was read as Windows-1252. "
+        f"{place}: the text is not UTF-8, and was read as Windows-1252. "
         "Give --encoding if it is something else",
     )
     return "cp1252"

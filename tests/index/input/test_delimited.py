@@ -116,6 +116,29 @@ def test_a_bad_row_is_named(load, content, message):
         load(content)
 
 
+@pytest.mark.parametrize(
+    "word", ["é", "£5", "€12", "it\u2019s", "Zoë", "Größe", "«déjà»", "„Spaß“"]
+)
+def test_a_lone_western_word_is_read_as_windows_1252(load, word):
+    assert rows(load(f"id,name\n1,{word}\n".encode("cp1252"))) == [{"id": 1, "name": word}]
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("Москва", "cp1251"),
+        ("こんにちは", "cp932"),
+        ("שלום עולם", "cp1255"),
+        ("서울특별시", "cp949"),
+    ],
+)
+def test_another_script_is_refused_with_its_likely_encoding(load, words, encoding):
+    content = ("id,name\n" + "1,plain\n" * 300 + f"2,{words}\n").encode(encoding)
+    with pytest.raises(InputError, match=f"line 302: .*--encoding, which may be {encoding}"):
+        load(content)
+    assert rows(load(content, encoding=encoding))[-1] == {"id": 2, "name": words}
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_what_comes_far_into_a_file(load):
     start = "a,b\n" + '1,"x\ny"\n' * 400
