@@ -117,7 +117,7 @@ def test_a_bad_row_is_named(load, content, message):
 
 
 @pytest.mark.parametrize(
-    "word", ["é", "£5", "€12", "it\u2019s", "Zoë", "Größe", "«déjà»", "„Spaß“"]
+    "word", ["é", "£5", "€12", "it\u2019s", "Zoë", "Größe", "«déjà»", "„viel Spaß“ für"]
 )
 def test_a_lone_western_word_is_read_as_windows_1252(load, word):
     assert rows(load(f"id,name\n1,{word}\n".encode("cp1252"))) == [{"id": 1, "name": word}]
