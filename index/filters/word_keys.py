@@ -6,9 +6,10 @@ replaced by its first 8 bytes, the byte FF, which UTF-8 never has, and 4 bytes o
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ from index.filters.letters import (
 )
 from index.filters.substrings import Places
 from index.filters.terms import Term
-from index.values.buffers import Mask, binary_array, from_numpy, raw_values, text_array
+from index.values.buffers import Mask, from_numpy, raw_values, text_array
 
 Numbers = NDArray[np.uint32]
 Cells = NDArray[np.uint64]  # A row of two numbers for each key: its bytes, padded with zeros.
@@ -38,7 +39,10 @@ WHOLE_BYTES = 16
 KEPT_BYTES = 8
 SHORT_WORD = 3
 
+_NO_CELLS: Cells = np.empty((0, 2), np.uint64)
+
 _BYTES_AT_ONCE = 1 << 20
+_PARTS_AT_ONCE = 8
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(17)), "V16")
 _CODE_TAIL = re.compile(r"[\[(]?[0-9;:?]*[A-Za-z]?")  # What may be the end of a colour code.
@@ -63,29 +67,75 @@ class WordNeeds(Struct, frozen=True):
     inside: str = ""
 
 
-def split_words(texts: pa.Array) -> tuple[pa.Array, Numbers, Numbers]:
-    """Return the distinct keys, and for each occurrence, its key's number and its text's place.
+class Words(NamedTuple):
+    """The keys of some texts. A key that a text has twice is listed twice."""
 
-    The occurrences are in the order of the texts. A key that a text has twice is listed twice.
+    cells: Cells  # The keys, in no order. A few may be there several times.
+    codes: Numbers  # For each key of each text in turn, its place among the cells.
+    texts: Numbers  # And the place of that text.
+
+
+def split_words(texts: pa.Array) -> Iterator[Words]:
+    """Yield the keys of the texts in order, for so many at a time that they stay in the cache."""
+    parts = folded_parts(stored_form(texts))
+    while some := list(islice(parts, _PARTS_AT_ONCE)):
+        cells, rows = [], []
+        for first, part in some:
+            own_cells, counts = _split(part)
+            cells.append(from_numpy(own_cells.view("V16").ravel(), pa.binary(WHOLE_BYTES)))
+            rows.append(np.repeat(np.arange(first, first + len(counts), dtype=np.uint32), counts))
+        encoded = pa.concat_arrays(cells).dictionary_encode()
+        distinct = raw_values(encoded.dictionary, "<u8", 2).reshape(-1, 2)
+        yield Words(distinct, raw_values(encoded.indices, "u4"), np.concatenate(rows))
+
+
+def sorted_words(pieces: list[Words]) -> tuple[pa.Array, NDArray[np.uint64]]:
+    """Return the distinct keys in order, and the distinct pairs of a key and a text in order.
+
+    A pair has the key's place in its high half. This empties the list, to let go of its memory.
     """
-    cells, rows = [], []
-    for first, part in folded_parts(stored_form(texts)):
-        own_cells, counts = _split(part)
-        cells.append(from_numpy(own_cells.view("V16").ravel(), pa.binary(WHOLE_BYTES)))
-        rows.append(np.repeat(np.arange(first, first + len(counts), dtype=np.uint32), counts))
-    if not any(map(len, cells)):
-        return binary_array([]), np.empty(0, np.uint32), np.empty(0, np.uint32)
-    encoded = pa.chunked_array(cells).dictionary_encode().chunks
-    del cells
-    numbers = np.concatenate([raw_values(chunk.indices, "u4") for chunk in encoded])
-    return _keys(raw_values(encoded[0].dictionary, "<u8", 2)), numbers, np.concatenate(rows)
+    counts = [len(each.cells) for each in pieces]
+    cells = [each.cells for each in pieces]
+    pieces[:] = [each._replace(cells=_NO_CELLS) for each in pieces]
+    keys, places = _sorted(cells)
+    pairs = np.empty(stop := sum(len(each.codes) for each in pieces), np.uint64)
+    for start in offsets_of(counts)[-2::-1]:
+        _, codes, texts = pieces.pop()
+        halves = pairs[stop - len(codes) : stop].view(np.uint32)
+        halves[::2], halves[1::2], stop = texts, places[start:].take(codes), stop - len(codes)
+    pairs.sort()
+    return keys, pairs[np.r_[True, pairs[1:] != pairs[:-1]][: len(pairs)]]
 
 
-def irregular(texts: pa.Array, keys: pa.Array, numbers: Numbers, places: Numbers) -> Mask:
+def _sorted(pieces: list[Cells]) -> tuple[pa.Array, Numbers]:
+    """Return the distinct keys of some cells in order, and each cell's place among them."""
+    cells = np.concatenate([_NO_CELLS, *pieces])
+    pieces.clear()
+    order = np.argsort(cells[:, 0].byteswap()).astype(np.uint32)
+    cells = cells.view("V16").ravel().take(order).view("<u8").reshape(-1, 2)
+    is_tied, differs = cells[1:, 0] == cells[:-1, 0], cells[1:, 1] != cells[:-1, 1]
+    if (is_tied & differs).any():  # Only those need to be sorted by their second halves too.
+        groups = np.r_[False, ~is_tied].cumsum(dtype=np.uint32)
+        is_mixed = np.zeros(groups[-1] + 1, np.bool_)
+        is_mixed[groups[1:][is_tied & differs]] = True
+        mixed = np.flatnonzero(is_mixed[groups])
+        moved = mixed[np.lexsort((cells[mixed, 1].byteswap(), groups[mixed]))]
+        order[mixed], cells[mixed] = order[moved], cells[moved]
+        differs = cells[1:, 1] != cells[:-1, 1]
+    is_new = np.r_[True, ~is_tied | differs][: len(cells)]
+    places = np.empty(len(cells), np.uint32)
+    places[order] = is_new.cumsum(dtype=np.uint32) - np.uint32(1)
+    cells = cells.view("V16").ravel()[is_new].view("<u8")
+    return _keys(cells), places
+
+
+def irregular(texts: pa.Array, pieces: list[Words]) -> Mask:
     """Say which texts have words that their keys, from `split_words`, do not simply spell out."""
     data, offsets = text_bytes(texts)
     found = np.zeros(len(texts), np.bool_)
-    found[places[is_shortened(keys)[numbers]]] = True
+    for cells, codes, places in pieces:
+        if (is_long := cells.view(np.uint8)[:, KEPT_BYTES] == 0xFF).any():
+            found[places[is_long[codes]]] = True
     for start in range(0, len(data), _BYTES_AT_ONCE):
         some = data[start : start + _BYTES_AT_ONCE]
         odd = np.flatnonzero((some >= 0xC0) | (some == ord(ESCAPE))) + start
@@ -105,7 +155,8 @@ def leading_keys(texts: pa.Array, count: int) -> list[pa.Array] | None:
 
     None means that some text has no key.
     """
-    keys, numbers, places = split_words(texts)
+    keys, pairs = sorted_words(list(split_words(texts)))
+    places, numbers = pairs.view(np.uint32).reshape(-1, 2).T
     counts = np.bincount(places, minlength=len(texts))
     if not counts.all():
         return None
@@ -113,7 +164,7 @@ def leading_keys(texts: pa.Array, count: int) -> list[pa.Array] | None:
     numbers, starts = numbers[np.lexsort((-lengths[numbers], places))], offsets_of(counts)[:-1]
     ranks = range(min(count, counts.max(initial=0)))
     chosen = (np.unique(numbers[starts + np.minimum(rank, counts - 1)]) for rank in ranks)
-    return [keys.take(from_numpy(own, pa.uint32())).sort() for own in chosen]
+    return [keys.take(from_numpy(own, pa.uint32())) for own in chosen]
 
 
 def _split(part: Folded) -> tuple[Cells, Places]:

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from index.bitmap.posting import Positions
 from index.columns.directory import HEADS, Head, encode_heads
 from index.columns.lanes import LaneData
 from index.columns.leaves import KEY, POOLED_KEYS, SPELLED, Leaves, is_under, keys_in, path_hash
+from index.columns.places import Naming
 from index.columns.shapes import kind_in_shape, shape_of
 from index.columns.splitting import Splitter
 from index.format.limits import TableLimits
@@ -20,7 +23,8 @@ from index.indexes.hashes import HASH_INDEX
 from index.indexes.interface import IndexKind, Traits
 from index.indexes.postings import write_pages
 from index.indexes.values import VALUE_INDEX
-from index.indexes.words import WORD_INDEX, WordWriter
+from index.indexes.word_writer import WordWriter
+from index.indexes.words import WORD_INDEX
 from index.indexes.zones import ZONE_INDEX, bounds_name
 from index.values import LOOSE, has_ordinals, is_keyed, is_text
 from index.values.buffers import valid, whole
@@ -34,17 +38,16 @@ KINDS: dict[str, IndexKind] = {
 _COMMON = 20  # A lane is common if one row in so many has a value in it.
 _UNIQUE_SHARE = 0.75
 _SAMPLE = 64
-_MOST_JOINED_BYTES = 1 << 30
+_PIECE_BYTES = 1 << 24
 _MOST_BOUNDS = 8
 
 
-def lane_data(column: pa.ChunkedArray, rows: Positions, limits: TableLimits) -> Iterator[LaneData]:
+def lane_data(column: pa.ChunkedArray, rows: Positions, naming: Naming) -> Iterator[LaneData]:
     """Yield the lanes of a column, with the times that its text spells where most of it does."""
-    splitter, start = Splitter(limits), 0
-    # Splitting has a cost for each path of each piece, so small pieces are joined first.
-    for chunk in column.chunks if column.nbytes > _MOST_JOINED_BYTES else [whole(column)]:
-        splitter.add(chunk, rows[start : start + len(chunk)])
-        start += len(chunk)
+    splitter, start = Splitter(naming), 0
+    for piece in _pieces(column):
+        splitter.add(piece, rows[start : start + len(piece)])
+        start += len(piece)
     for leaves in splitter.leaves():
         yield LaneData(leaves)
         if is_text(leaves.values.type) and _looks_like_times(leaves.values):
@@ -54,51 +57,45 @@ def lane_data(column: pa.ChunkedArray, rows: Positions, limits: TableLimits) -> 
                 yield LaneData(Leaves(place, leaves.rows[valid(times)], times.drop_null()))
 
 
+def _pieces(column: pa.ChunkedArray) -> Iterator[pa.Array]:
+    """Splitting has a cost for each piece, so small chunks are joined first."""
+    step = -(-len(column) // (1 + column.nbytes // _PIECE_BYTES))
+    return (whole(column.slice(start, step)) for start in range(0, len(column), step))
+
+
 def _looks_like_times(texts: pa.Array) -> bool:
     sample = (texts[at].as_py() for at in {0, len(texts) // 2, len(texts) - 1})
     return any(read_time(text) for text in sample)
 
 
-class IndexBuilder:
-    """Takes a slab's columns one by one, and gives its records and what its summary says."""
+class ColumnIndex:
+    """The lanes of one column of a slab, and their indexes. Its words are numbered from 0."""
 
-    def __init__(self, manifest: Manifest, rows: Positions, limits: TableLimits) -> None:
-        self._manifest, self._rows, self._limits = manifest, rows, limits
-        self._records: dict[bytes, bytes] = {}
-        self._words = WordWriter()
-        self._heads: list[Head] = []
-        self._bounds: list[tuple[tuple[bool, bool, int], bytes, Bounds]] = []
-        self.shapes: dict[bytes, pa.DataType] = {}  # Of the `LOOSE` columns.
-
-    def add(self, field: Field, column: pa.ChunkedArray) -> None:
-        lanes = list(lane_data(column, self._rows, self._limits))
-        if field.type == LOOSE:
-            plain = (each for each in lanes if each.place[-1:] != (SPELLED,))
-            self.shapes[field.id] = shape_of(kind_in_shape(each.leaves) for each in plain)
+    def __init__(
+        self,
+        manifest: Manifest,
+        rows: Positions,
+        limits: TableLimits,
+        field: Field,
+        column: pa.ChunkedArray,
+    ) -> None:
+        self._manifest, self._rows, self._limits, self.field = manifest, rows, limits, field
+        self.records: dict[bytes, bytes] = {}  # By name, but for the heads.
+        self.words = WordWriter()
+        self.heads: list[Head] = []
+        self.bounds: list[tuple[tuple[bool, bool, int], bytes, Bounds]] = []  # Rank and name first.
+        lanes = list(lane_data(column, rows, limits))
+        plain = (kind_in_shape(each.leaves) for each in lanes if each.place[-1:] != (SPELLED,))
+        self.shape = shape_of(plain) if field.type == LOOSE else None
         by_path: dict[bytes, list[LaneData]] = {}
-        for data in lanes:
-            by_path.setdefault(path_hash(field.id, data.place), []).append(data)
-        del lanes  # Each is let go of once it has been encoded.
+        while lanes:  # Each is let go of once it has been encoded.
+            by_path.setdefault(path_hash(field.id, lanes[-1].place), []).insert(0, lanes.pop())
         while by_path:
             own = sorted(by_path.popitem()[1], key=_importance)
             heads = [self._add_lane(field, data, number) for number, data in enumerate(own)]
-            self._records[heads[0].stem + HEADS] = encode_heads(heads)
-            self._heads += heads
+            self.heads += heads
             self._note_bounds(field, heads, own)
-
-    def records(self) -> dict[bytes, bytes]:
-        """Return all the records, by name."""
-        self._records[DIRECTORY] = encode_heads(self._heads)
-        if (words := self._words.listing()) is not None:
-            self._records.update(write_pages(WORDS, words))
-        return self._records
-
-    def summary(self) -> tuple[bool, bool, dict[bytes, Bounds]]:
-        """Return the `worded`, `pooled` and `bounds` of the slab."""
-        worded = all(WORD_INDEX.name in head.indexes for head in self._heads if is_text(head.type))
-        pooled = any(POOLED_KEYS in head.place for head in self._heads)
-        chosen = sorted(self._bounds, key=lambda each: each[0], reverse=True)[:_MOST_BOUNDS]
-        return worded, pooled, {name: bounds for _, name, bounds in chosen}
+        self.words.split_waiting()
 
     def _add_lane(self, field: Field, data: LaneData, number: int) -> Head:
         targets = [each for each in field.targets if is_under(data.place, each.steps)]
@@ -116,14 +113,14 @@ class IndexBuilder:
             zones=data.zones(cuts) if is_stored else (),
             distinct=data.distinct if is_counted else 0,
             indexes=tuple(indexes),
-            words_at=self._words.next_number if WORD_INDEX.name in indexes else 0,
+            words_at=self.words.next_number if WORD_INDEX.name in indexes else 0,
             commonest=data.commonest if is_text(data.type) else 0,
         )
-        self._records.update(data.records(head, cuts))
+        self.records.update(data.records(head, cuts))
         for kind in (KINDS[name] for name in indexes if KINDS[name].record):
-            self._records.update(write_pages(head.name_of(kind.record), kind.listing(data)))
+            self.records.update(write_pages(head.name_of(kind.record), kind.listing(data)))
         if WORD_INDEX.name in indexes:
-            self._words.add(data, head)
+            self.words.add(data, head)
         return head
 
     def _traits(self, data: LaneData, wanted: str) -> Traits:
@@ -154,7 +151,40 @@ class IndexBuilder:
             low, high = min(z[1] for z in head.zones), max(z[2] for z in head.zones)
             bounds = Bounds(head.code, low, high, head.rows == len(self._rows), is_spelled)
             rank = is_time, is_moment(head.type), head.rows
-            self._bounds.append((rank, bounds_name(field, steps), bounds))
+            self.bounds.append((rank, bounds_name(field, steps), bounds))
+
+
+def slab_records(columns: Sequence[ColumnIndex]) -> dict[bytes, bytes]:
+    """Return the records of all a slab's columns by name, with those that they share."""
+    records: dict[bytes, bytes] = {}
+    words, heads = WordWriter(), list[Head]()
+    for column in columns:
+        first = words.extend(column.words)
+        records |= column.records
+        heads += [
+            replace(head, words_at=first + head.words_at) if _is_worded(head) else head
+            for head in column.heads
+        ]
+    for stem, own in groupby(heads, lambda head: head.stem):
+        records[stem + HEADS] = encode_heads(list(own))
+    records[DIRECTORY] = encode_heads(heads)
+    if (listing := words.listing()) is not None:
+        records.update(write_pages(WORDS, listing))
+    return records
+
+
+def slab_summary(columns: Sequence[ColumnIndex]) -> tuple[bool, bool, dict[bytes, Bounds]]:
+    """Return the `worded`, `pooled` and `bounds` of a slab."""
+    heads = [head for column in columns for head in column.heads]
+    worded = all(_is_worded(head) for head in heads if is_text(head.type))
+    pooled = any(POOLED_KEYS in head.place for head in heads)
+    offered = (each for column in columns for each in column.bounds)
+    chosen = sorted(offered, key=lambda each: each[0], reverse=True)[:_MOST_BOUNDS]
+    return worded, pooled, {name: bounds for _, name, bounds in chosen}
+
+
+def _is_worded(head: Head) -> bool:
+    return WORD_INDEX.name in head.indexes
 
 
 def _importance(data: LaneData) -> tuple[bool, bool, int]:

@@ -15,69 +15,26 @@ from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns.directory import Directory, Head
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition, Search
-from index.filters.arrays import boolean_array, places_after
+from index.filters.arrays import boolean_array
 from index.filters.substrings import has_substring
-from index.filters.word_keys import WordNeeds, irregular, is_shortened, split_words
+from index.filters.word_keys import (
+    WordNeeds,
+    is_shortened,
+)
 from index.format.ids import NO_ROWS
 from index.format.records import Records
 from index.format.slabs import WORDS
 from index.indexes.interface import IndexKind, Traits, Verdict
-from index.indexes.postings import Listing, Postings, listed
+from index.indexes.postings import Postings
 from index.indexes.values import VALUE_INDEX
-from index.values.buffers import raw_values
-from persist.bulk import KeyRange, binary_array, order_of, successor, take
+from index.indexes.word_writer import IRREGULAR
+from index.indexes.word_writer import WordWriter as WordWriter
+from persist.bulk import KeyRange, binary_array, successor, take
 
 _MOST_NEEDS = 8  # Further words of a long phrase would rule out little more.
 _FEW_VALUES = 32
 _FEWEST_INSIDE = 3  # Fewer letters are in too many words.
-_IRREGULAR = b"\xff"
 _LIKELY_REUSES = 8
-
-
-class WordWriter:
-    """Gathers the words of a slab's lanes."""
-
-    def __init__(self) -> None:
-        self.next_number = 0
-        self._pieces: list[tuple[pa.Array, Positions, Positions]] = []
-        self._texts: list[pa.Array] = []  # Dictionaries, which wait to be split together.
-
-    def add(self, data: LaneData, head: Head) -> None:
-        if head.zones:
-            self._texts.append(data.coded[0].view(pa.large_string()))
-            self.next_number += len(self._texts[-1])
-            return
-        self._split_dictionaries()
-        numbers = data.rows - np.uint32(head.first) + np.uint32(head.words_at)
-        if len(odd := numbers[irregular(data.values, *self._split(data.values, numbers))]):
-            self._pieces.append((binary_array([_IRREGULAR]), np.zeros(len(odd), np.uint32), odd))
-        self.next_number += head.stop - head.first
-
-    def _split_dictionaries(self) -> None:
-        if self._texts:
-            texts, self._texts = pa.concat_arrays(self._texts), []
-            first = self.next_number - len(texts)
-            self._split(texts, np.arange(first, self.next_number, dtype=np.uint32))
-
-    def _split(self, texts: pa.Array, numbers: Positions) -> tuple[pa.Array, Positions, Positions]:
-        keys, codes, places = split_words(texts)
-        self._pieces.append((keys, codes, numbers.take(places)))
-        return keys, codes, places
-
-    def listing(self) -> Listing | None:
-        self._split_dictionaries()
-        pieces, self._pieces = [piece for piece in self._pieces if len(piece[0])], []
-        if not pieces:
-            return None
-        merged = pa.concat_arrays([keys for keys, _, _ in pieces]).dictionary_encode()
-        order = order_of(merged.dictionary, presorted=False)
-        places, start, codes = places_after(order).take(raw_values(merged.indices, "i4")), 0, []
-        for keys, own, _ in pieces:
-            codes.append(places[start:].take(own))
-            start += len(keys)
-        numbers = np.concatenate([numbers for _, _, numbers in pieces])
-        del pieces
-        return listed(take(merged.dictionary, order), np.concatenate(codes), numbers)
 
 
 def ranges_of(needs: WordNeeds) -> list[KeyRange]:
@@ -178,7 +135,7 @@ class _Words(IndexKind):
         if needs.inside:
             hits = share_of(head, _holders_inside(lane.records, needs.inside))
             odd = share_of(
-                head, Postings(lane.records, WORDS).holders_of(binary_array([_IRREGULAR]))
+                head, Postings(lane.records, WORDS).holders_of(binary_array([IRREGULAR]))
             )
             return Verdict(hits - odd, odd) if needs.exact else Verdict(NO_ROWS, hits | odd)
         hits = share_of(head, word_holders(lane.records, needs))

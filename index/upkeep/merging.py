@@ -38,7 +38,7 @@ def merge_small(version: TableVersion, buckets: Iterable[int]) -> TableVersion:
 def _prepare(bucket: int, version: TableVersion) -> Apply | None:
     slabs = version.catalog.slabs_in(range(bucket << BUCKET_BITS, (bucket + 1) << BUCKET_BITS))
     # A writer's caller is waiting, so it leaves the largest merges to `compact`.
-    chosen = mergeable(slabs, version.limits.merged_slabs, version.limits.slab_bytes // 2)
+    chosen = mergeable(slabs, version.limits.merged_slabs, version.limits.slab_bytes // 6)
     if not chosen:
         return None
     result = rebuilt(version, version.handle.stage(version.meta.seqno, inline=False), chosen)

@@ -1,10 +1,11 @@
 """Turning rows into slabs, and uploading those. Nothing here commits."""
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +14,18 @@ from index.bitmap.keys import joined
 from index.bitmap.posting import BUCKET_SIZE, bitmap_of
 from index.errors import InputError
 from index.format import ranges
-from index.format.ids import CHUNK_ROWS
 from index.format.limits import TableLimits
 from index.format.ranges import Ranges
 from index.format.rows import write_fragments
 from index.format.slabs import ROWS, STORED, Slab
 from index.format.streams import TRANSIENT
-from index.indexes.building import IndexBuilder
+from index.indexes.building import ColumnIndex, slab_records, slab_summary
 from index.values.shapes import joined_shape
 from index.write.cutting import SlabRows
 from persist.bulk import Columns, Part, PartWriter, Stage, binary_array, pack
 
 SMALL_BYTES = 1024 * 1024  # Up to here, threads cost more than they save.
-_MOST_THREADS = 4  # Each holds a slab's rows, so this bounds memory.
+_THREADS = min(4, os.cpu_count() or 1)  # Each holds the leaves of a column, so this bounds memory.
 
 Shapes = dict[bytes, pa.DataType]
 """The shape of the values that some rows have in each `LOOSE` field, by its id."""
@@ -60,58 +60,47 @@ def joined_shapes(one: Shapes, other: Shapes) -> Shapes:
 
 
 def store_slabs(stage: Stage, limits: TableLimits, slabs: Iterable[SlabRows]) -> Staged:
-    """Stage rows, with all the indexes that their manifests ask for."""
+    """Stage rows, with all the indexes that their manifests ask for, one slab at a time."""
     staged = Staged()
-    for built in _on_threads(stage, limits, slabs):
-        staged.extend(built)
+    for rows in slabs:
+        try:
+            staged.extend(_store(stage, limits, rows.trimmed()))
+        except pa.ArrowException as error:
+            if isinstance(error, MemoryError):
+                raise
+            raise InputError(f"the data cannot be stored: {error}") from error
+        del rows
     return staged
 
 
-def _on_threads(stage: Stage, limits: TableLimits, slabs: Iterable[SlabRows]) -> Iterator[Staged]:
-    """Build on a few threads, in order. Arrow, NumPy and zstd do their work without the GIL."""
-    threads = min(_MOST_THREADS, max(2, os.cpu_count() or 1))
-    pending: deque[Future[Staged]] = deque()
-    with ThreadPoolExecutor(threads, "bitstrata-load") as pool:
-        for rows in slabs:
-            slab_id = rows.bucket.to_bytes(4) + stage.token()
-            if not pending and rows.table.nbytes <= SMALL_BYTES:
-                yield _build(stage, limits, slab_id, rows)
-            else:
-                pending.append(pool.submit(_build, stage, limits, slab_id, rows))
-            del rows
-            while len(pending) >= threads or (pending and pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
+    manifest, fields, table, ids, spans = rows
+    slab_id = rows.bucket.to_bytes(4) + stage.token()
+    positions = (ids & (BUCKET_SIZE - 1)).astype(np.uint32)
+    used = [
+        (own, column)
+        for own, column in zip(fields, table.columns, strict=True)
+        if column.null_count < len(column)
+    ]
+    used.sort(key=lambda pair: -pair[1].nbytes)  # The longest work begins first.
+    index = partial(ColumnIndex, manifest, positions, limits)
+    writer = PartWriter(stage, TRANSIENT, whole_fences=True)
 
+    def store_rows() -> None:
+        for fragments in write_fragments(fields, table, ids):
+            writer.add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))
+        if table.nbytes > 4 * SMALL_BYTES:  # Most queries then need the index of only one part.
+            writer.finish()
 
-def _build(stage: Stage, limits: TableLimits, slab_id: bytes, rows: SlabRows) -> Staged:
-    try:
-        return _store(stage, limits, slab_id, rows)
-    except pa.ArrowException as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise InputError(f"the data cannot be stored: {error}") from error
-    finally:
-        if len(rows.ids) > CHUNK_ROWS:
-            # Arrow's allocator would keep each thread's peak for the rest of the load.
-            pa.default_memory_pool().release_unused()
-
-
-def _store(stage: Stage, limits: TableLimits, slab_id: bytes, rows: SlabRows) -> Staged:
-    manifest, fields, table, ids, spans = rows.trimmed()
-    writer, parts = PartWriter(stage, TRANSIENT, whole_fences=True), []
-    for fragments in write_fragments(fields, table, ids):
-        writer.add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))
-    if table.nbytes > 4 * SMALL_BYTES:  # Most queries then need the index of only one part.
-        writer, parts = PartWriter(stage, TRANSIENT, whole_fences=True), writer.finish()
-    positions, types = (ids & (BUCKET_SIZE - 1)).astype(np.uint32), set()
-    builder = IndexBuilder(manifest, positions, limits)
-    for own, column in zip(fields, table.columns, strict=True):
-        if column.null_count < len(column):
-            builder.add(own, column)
-            types.add((own.id, own.code))
-    records = builder.records()
+    if table.nbytes <= SMALL_BYTES:
+        store_rows()
+        records = slab_records(columns := list(starmap(index, used)))
+    else:  # Arrow, NumPy and zstd do their work without the interpreter's lock.
+        with ThreadPoolExecutor(_THREADS, "bitstrata-load") as pool:
+            building = pool.map(index, *zip(*used, strict=True))
+            storing = pool.submit(store_rows)
+            records = slab_records(columns := list(building))
+            storing.result()
     if len(ids) < ranges.size(spans):
         stored = bitmap_of(positions)
         stored.run_optimize()
@@ -119,5 +108,7 @@ def _store(stage: Stage, limits: TableLimits, slab_id: bytes, rows: SlabRows) ->
     names = sorted(records)
     keys = binary_array([slab_id + name for name in names])
     writer.add(Columns.of(keys, binary_array([records.pop(name) for name in names])))
-    slab = Slab(spans, slab_id, len(ids), table.nbytes, manifest.recipe, *builder.summary())
-    return Staged([slab], parts + writer.finish(), types, builder.shapes)
+    slab = Slab(spans, slab_id, len(ids), table.nbytes, manifest.recipe, *slab_summary(columns))
+    types = {(own.id, own.code) for own, _ in used}
+    shapes = {each.field.id: each.shape for each in columns if each.shape is not None}
+    return Staged([slab], writer.finish(), types, shapes)

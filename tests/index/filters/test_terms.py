@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from index.errors import QueryError
 from index.filters import letters
 from index.filters.terms import Term, has_term, read_terms, term_of
-from index.filters.word_keys import Need, like_needs, needs_of, split_words
+from index.filters.word_keys import Need, like_needs, needs_of, sorted_words, split_words
 from tests.index.filters import naive_search as naive
 from tests.index.filters.running import column, compiled
 
@@ -32,12 +32,13 @@ AT_ONCE = st.sampled_from([2, 30, 1 << 18])
 
 
 def keys_by_row(array):
-    keys, numbers, places = split_words(array)
+    keys, pairs = sorted_words(list(split_words(array)))
     assert keys.type == pa.large_binary()
-    keys = keys.to_pylist()
-    assert sorted(set(numbers)) == list(range(len(set(keys)))) == list(range(len(keys)))
-    assert list(places) == sorted(places)
-    return [[keys[number] for number in numbers[places == row]] for row in range(len(array))]
+    keys, pairs = keys.to_pylist(), [divmod(pair, 2**32) for pair in pairs.tolist()]
+    assert keys == sorted(set(keys))
+    assert pairs == sorted(set(pairs))
+    assert {number for number, _ in pairs} == set(range(len(keys)))
+    return [[keys[number] for number, own in pairs if own == row] for row in range(len(array))]
 
 
 def meets(keys, asked):
@@ -126,7 +127,7 @@ def test_splitting(texts, at_once, type):
     for keys, text in zip(found, texts, strict=True):
         words = naive.words_of(text)
         pairs = [f"{a} {b}" for a, b in pairwise(words) if len(a) <= 3 and len(b) <= 3]
-        whole = [each.encode() for each in words + pairs]
+        whole = {each.encode() for each in words + pairs}
         expected = [key if len(key) <= 16 else key[:8] + b"\xff" for key in whole]
         assert sorted(key[:9] if b"\xff" in key else key for key in keys) == sorted(expected)
 
