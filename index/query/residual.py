@@ -32,6 +32,8 @@ from index.query.fetch import batches_of
 from persist.bulk import Ints
 
 _STRIPES_PER_TASK = 128
+# A page is about to show the rows that it has checked. More would only crowd the cache.
+_KEPT_STRIPES = 128
 
 
 class Narrowed(Struct, frozen=True):
@@ -144,10 +146,10 @@ class Residual:
         version, stripes = self.index.version, count_stripes(doubt)
         ids, remote = ids_in(self.index.slab.bucket, doubt), version.handle.remote
         step = max(1, len(ids) * _STRIPES_PER_TASK // stripes) if remote else len(ids)
+        keep = self._context.stripes_checked + stripes <= _KEPT_STRIPES
 
         def check(start: int) -> Ints:
-            own = ids[start : start + step]
-            return passing(version, self._context, node, own, stripes <= _STRIPES_PER_TASK)
+            return passing(version, self._context, node, ids[start : start + step], keep)
 
         passed = np.concatenate(list(on_threads_if_remote(check, range(0, len(ids), step), remote)))
         self._context.stripes_checked += stripes
