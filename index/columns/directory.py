@@ -20,7 +20,7 @@ from persist.bulk import pack, unpack
 HEADS, PRESENCE, DICTIONARY, CHUNK, VALUES, HASHES = b"h", b"i", b"d", b"c", b"j", b"k"
 
 _AS_IN_JSON = (pa.string(), pa.bool_(), pa.null(), OBJECT, LIST)
-_HEAD_BYTES = 700  # In memory.
+HEAD_BYTES = 700  # In memory.
 
 
 class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
@@ -155,4 +155,4 @@ def encode_heads(heads: list[Head]) -> bytes:
 
 def decode_heads(data: memoryview) -> tuple[Directory, int]:
     heads = _decode(unpack(data))
-    return Directory(heads), _HEAD_BYTES * len(heads)
+    return Directory(heads), HEAD_BYTES * len(heads)

@@ -74,6 +74,11 @@ class Condition(Struct, frozen=True, cache_hash=True):
         return False
 
     @property
+    def in_objects(self) -> "tuple[Condition, bool] | None":
+        """What a key or a text in an object must pass for it to, and whether that is enough."""
+        return None
+
+    @property
     def reads_quoted(self) -> bool:
         """Whether the elements of a list that a string holds as JSON are among the values."""
         return False

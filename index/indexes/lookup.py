@@ -15,6 +15,7 @@ from index.format.manifest import ID_COLUMN
 from index.format.type_codes import type_of
 from index.indexes.building import KINDS
 from index.indexes.interface import IndexKind, Verdict
+from index.indexes.objects import in_objects
 from index.indexes.slab import SlabIndex
 from index.indexes.zones import bounded_truth
 from index.values import is_text
@@ -52,13 +53,16 @@ def look_up(
         sure = either(sure, both(among, lane.rows))
     for lane in lanes:
         if (way := way_to_read(condition, lane.head.code)) == "whole":
-            maybe = either(maybe, both(among, lane.rows))
+            own = Verdict(NO_ROWS, both(less(among, sure), lane.rows))
+            own = in_objects(index, lane, condition, own.maybe) if scan else own
         elif way == "presence":
             served(condition, "presence")
-            sure = either(sure, lane.rows if among is index.stored else both(among, lane.rows))
+            own = Verdict(lane.rows if among is index.stored else both(among, lane.rows), NO_ROWS)
         elif way and (left := less(among, sure)):
             own = _in_lane(index, lane, condition, left, scan, served)
-            sure, maybe = either(sure, own.sure), either(maybe, own.maybe)
+        else:
+            continue
+        sure, maybe = either(sure, own.sure), either(maybe, own.maybe)
     maybe = less(maybe, sure)
     if isinstance(condition, IsNull) and not condition.negated:
         return Verdict(less(less(among, sure), maybe), maybe)

@@ -22,6 +22,9 @@ from index.values.buffers import Mask, text_array, true
 _FEW_PATTERNS = 3  # More than these are quicker as one regular expression.
 _PATTERNS_IN_REGEXP = 200  # RE2 bounds the size of one.
 _IN_A_NUMBER = re.compile(r"[-+.0-9e%_]*|%?-?(?:nan|inf)%?", re.IGNORECASE)
+_AS_IN_JSON = re.compile(
+    r'\\[%_]|(?![%_"\\{}\[\]:,])[ -~]'
+)  # Neither escaped in it, nor its syntax.
 _NO_NEEDS = WordNeeds((), exact=False)
 
 
@@ -63,6 +66,13 @@ class Matches(Condition, frozen=True):
     def reads_objects(self) -> bool:
         return True
 
+    @property
+    def in_objects(self) -> tuple[Condition, bool] | None:
+        parts = tuple(map(_within_one_text, self.likes))
+        if not parts or "%%" in parts:
+            return None
+        return Matches(self.path, parts, self.ignore_case), parts == self.likes
+
 
 class Keywords(Search, frozen=True):
     """Some text or number anywhere in the row passes a test. The `term` is not used."""
@@ -94,6 +104,17 @@ class Keywords(Search, frozen=True):
 
 
 _needs_of = lru_cache(maxsize=1024)(like_needs)
+
+
+def _within_one_text(like: str) -> str:
+    """Return a pattern for a stretch that, in JSON that matches, lies in one key or string."""
+    plain = "".join(each if _AS_IN_JSON.fullmatch(each) else "\0" for each in pieces_of(like))
+    stretches = (each for each in plain.split("\0") if not _is_in_a_scalar(each.lower()))
+    return f"%{max(stretches, key=len, default='')}%"
+
+
+def _is_in_a_scalar(text: str) -> bool:
+    return not text.strip("-+.0123456789e") or text in "true,false,null"
 
 
 @lru_cache(maxsize=1024)

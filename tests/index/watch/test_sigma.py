@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from index import InputError, QueryError
+from index.indexes import objects
 from persist.testing import FaultyBlob
 from tests.index.table.driving import BATCHES, opened
 from tests.index.watch import naive
@@ -122,6 +123,55 @@ def test_rules_match_as_a_naive_matcher_does(tmp_path, layout):
     }
     assert all(0 < len(wanted[f"is {each}"]) < len(events) for each in SELECTIONS)
     assert by_rule(t.detect(write_rules(tmp_path / "rules.yml", **detections))) == wanted
+
+
+OBJECTS = [
+    *({"a": each} for each in ("prod-x", "PROD-y", "test", "\name", 'say "hi"', "Zoë prod-", "")),
+    *({"a": each} for each in (None, True, 15.5, [], {}, ["x", {"deep": "my_prod-1"}], "a:b")),
+    {"Prod-key": None, "b": 115},
+    {"a": '{"held": "pr\\u006fd-"}'},
+    {"a": {"name": "50%"}, "A": "twin"},
+    [{"a": "in a list"}, [{"b": "prod-"}]],
+    "prod- as text",
+    None,
+]
+IN_OBJECTS = ["prod-", "name", '"a":"t', ":true", "null", "15", "hi", "y_p", "0%", "a:b", "zoë"]
+IN_OBJECTS += ["u006f", "twin", "a list", "key7", "id-99", "p*-1", ["test", "deep"], ["test", "{}"]]
+
+
+def test_an_object_is_judged_as_text_by_its_lanes_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(objects, "_FEW_STRIPES", 0)
+    monkeypatch.setattr(objects, "_LANES_PER_STRIPE", 1000)
+    chance, detections = random.Random(3), {}
+    events = [{"o": chance.choice(OBJECTS)} for _ in range(400)]
+    for n in range(0, len(events), 3):  # Keys that are pooled, and text that has no lane.
+        events[n] = {"o": {"id": f"id-{n}", f"key{n % 100}": 0}}
+    (file := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, events)))
+    t = opened("memory://", unique_values=32, named_keys=16).create_table("t", file)
+    for each in IN_OBJECTS:
+        for key in ("o|contains", "o|contains|cased", "o.a|contains"):
+            detections[f"{key} {each}"] = {"s": {key: each}, "condition": "s"}
+    detections["not"] = {"s": {"o|contains": "prod-"}, "condition": "not s"}
+    wanted = {
+        name: [row for row, event in enumerate(events) if naive.matches(each, event)]
+        for name, each in detections.items()
+    }
+    assert all(wanted[f"o|contains {each}"] for each in IN_OBJECTS)
+    rules = write_rules(tmp_path / "rules.yml", **detections)
+    assert by_rule(t.detect(rules, dry_run=True)) == wanted
+
+
+def test_a_rule_on_a_whole_object_reads_few_rows(tmp_path):
+    blob, chance = FaultyBlob(), random.Random(0)
+    events = [{"o": {"env": f"e{n % 7}"}, "pad": chance.randbytes(64).hex()} for n in range(9000)]
+    (file := tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, events)))
+    opened(blob).create_table("t", file)
+    rules = write_rules(tmp_path / "rules.yml", found={"s": {"o|contains": "nv"}, "condition": "s"})
+    t = opened(blob).table("t")
+    blob.calls.clear()
+    assert len(t.detect(rules, dry_run=True)) == len(events)
+    read = sum(len(call.result) for call in blob.calls if call.matches("get", BATCHES))
+    assert 0 < read < 64 * len(events) / 4
 
 
 @pytest.mark.parametrize("selection", [["a needle here"], {"line|contains": "a needle here"}])
