@@ -25,7 +25,7 @@ from index.upkeep.merging import mergeable
 from index.upkeep.rebuild import Rebuilt, rebuilt, replacing
 from index.upkeep.report import CompactReport
 from index.write.commit import Apply, Edit, commit
-from index.write.feeds.records import prepare_conversion
+from index.write.feeds.upgrading import prepare_conversion
 from index.write.parallel import as_executor
 from persist import ExpiredError, NotFoundError, PersistError, Store
 from persist.bulk import Handle, StaleError, Ticket

@@ -8,6 +8,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from index.errors import InputError
+from index.format.file_records import FileRecord, as_listed, described, name_hash
 from index.input import InputFile, Source
 from index.input.fingerprints import Fingerprint, Marks, fingerprints, has_moved
 from index.input.options import Settings
@@ -16,7 +17,6 @@ from index.input.origins.names import stem_of, unpacked_name
 from index.input.planning import bundles
 from index.notes import note
 from index.write.feeds.identity import File
-from index.write.feeds.records import FileRecord, as_listed, described, name_hash
 from persist import NotFoundError
 
 ExecutorFor = Callable[[list[InputFile]], Executor | None]
@@ -126,5 +126,13 @@ class Examined:
         if waits_for_time and found.length < found.size and not (entry.is_quiet or entry.bucket):
             # It is read again even if it stays as it is, since time may show its last line whole.
             record = replace(record, edition=bytes(len(record.edition)))
-        names = name_hash(stem_of(name)), stem_of(name) != unpacked_name(name)
-        return File(record, found.size, found.digests, found.kind, *names, entry.dated)
+        return File(
+            record,
+            found.size,
+            found.digests[found.size],
+            {digest: length for length, digest in found.digests.items()},
+            found.kind,
+            live_name=name_hash(stem_of(name)),
+            rotated=stem_of(name) != unpacked_name(name),
+            dated=entry.dated,
+        )

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from index.format.file_records import FileRecord
+from index.format.legacy.files import is_converted
 from index.input.growth import Kind
-from index.write.feeds.records import FileRecord
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -20,13 +21,14 @@ class File:
 
     record: FileRecord  # As it is once the file is loaded.
     size: int  # Its length with a last line that waits.
-    digests: Mapping[int, bytes]  # Of its first so many bytes.
+    digest: bytes  # Of all those bytes.
+    starts: Mapping[bytes, int]  # The digests of some of its first bytes, each with their number.
     kind: Kind
     live_name: bytes  # The name that it had before any rotation, and may still have.
     rotated: bool = False  # Its name has a number or a date added to that one.
     dated: bool = False  # Its time of change was carried over from another file.
-    # Records of release 2 whose rows it begins with, and the last of those rows if it is known.
-    vouched: Mapping[FileRecord, int | None] = field(default_factory=dict)
+    # The id of the last row of a record that it begins with, where the record does not have it.
+    last_rows: Mapping[FileRecord, int | None] = field(default_factory=dict)
 
     @property
     def is_live(self) -> bool:
@@ -34,15 +36,8 @@ class File:
 
     def share_of(self, record: FileRecord) -> int | None:
         """Return how many of its first bytes a record stands for. None if it begins otherwise."""
-        own = self.record
-        if not record.digest:  # Release 2 kept only the size and the edition.
-            compressed = record.stem == own.stem and record.name != own.name
-            if record.edition == own.edition or (compressed and record.length == self.size):
-                return self.size
-            return record.length if record in self.vouched else None
-        if self.digests.get(record.length) != record.digest:
-            return None
-        return record.length if self.kind or record.length in (0, self.size) else None
+        length = self.starts.get(record.digest)
+        return length if self.kind or length in (0, self.size) else None
 
 
 class Verdict(NamedTuple):
@@ -128,7 +123,7 @@ def _copies(files: Sequence[File]) -> Iterator[File]:
 
 
 def _is_copy(file: File, other: File) -> bool:
-    if other.digests.get(file.size) != file.digests[file.size]:
+    if file.digest not in other.starts:
         return False
     # A live log is shorter than its copy only if it was listed first. Otherwise it is a new log,
     # which begins with the same banner.
@@ -145,7 +140,7 @@ def _pairs(
 
     Records are looked up by their bytes and by one more fact, so that many equal files stay cheap.
     """
-    digests = {digest for file in files for digest in file.digests.values()} | {b""}
+    digests = {digest for file in files for digest in file.starts}
     known: dict[tuple[bytes, object], list[FileRecord]] = defaultdict(list)
     for record in records:
         if record.digest in digests:
@@ -155,7 +150,7 @@ def _pairs(
                     known[record.digest, fact].append(record)
     for file in files:
         own = file.record
-        for digest in {*file.digests.values(), b""}:
+        for digest in file.starts:
             facts: list[object] = [(own.folder, own.stem), own.folder, own.time]
             if digest != own.digest or not file.is_live:
                 facts.append(own.stem)
@@ -185,7 +180,8 @@ def _follows(file: File, record: FileRecord, loaded: int, stays: bool | None) ->
     if grown:
         return same_stem and same_inode
     # Two hosts may write within one tick of the clock, but then neither time was carried over.
-    carried = same_inode or ((file.dated or not record.digest) and (same_stem or stays is False))
+    # A record that knows no inode gets the benefit of the doubt.
+    carried = same_inode or ((file.dated or not record.inode) and (same_stem or stays is False))
     return record.time == own.time and carried
 
 
@@ -201,4 +197,4 @@ def _is_rewritten(file: File, last: FileRecord, rotated: Mapping[bytes, list[Fil
         return False
     is_local_log = file.kind == "log" and file.record.inode is not None
     other_opening = not last.opening or last.opening != file.record.opening
-    return not (is_local_log and last.digest and other_opening)
+    return not (is_local_log and other_opening and not is_converted(last))

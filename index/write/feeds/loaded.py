@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from index.format.file_records import FileRecord, encode, pairs_of
 from index.format.history import FILE_LISTS, encode_names
 from index.format.ids import add_ids, spans_of, without
 from index.format.origins import Copies, origins_of
 from index.format.streams import Role, parts_of_pairs
 from index.format.version import TableVersion
 from index.write.commit import Apply, BeginAgainError, Edit
-from index.write.feeds.records import FileRecord, Records, encode, pairs_of
+from index.write.feeds.records import Records
 from index.write.feeds.selection import Selection
 from persist.bulk import Destination, Ints, Part
 
@@ -51,9 +52,8 @@ class Loaded:
             return
         records, own = Records(version), self._selection.records
         ties = {tie for record in (*own.values(), *self._selection.freed) for tie in _ties(record)}
-        if any(ties & _ties(other) for other in records.near(own) - seen):
-            raise BeginAgainError("another load took some of its files")
-        if records.has_plain_names or not records.has_all(self._selection.earlier):
+        rivals = any(ties & _ties(other) for other in records.near(own) - seen)
+        if rivals or records.has_old or not records.has_all(self._selection.earlier):
             raise BeginAgainError("another load took some of its files")
         self._checked = parts
 

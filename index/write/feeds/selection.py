@@ -1,6 +1,5 @@
 """Choosing what one load reads of the files that it was given, and what it then records."""
 
-import dataclasses
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from index.errors import InputError
 from index.format import ranges
+from index.format.file_records import FileRecord
 from index.format.version import TableVersion
 from index.input import InputFile, Source
 from index.input.fingerprints import is_about_one_file
@@ -17,8 +17,8 @@ from index.input.origins.names import stem_of, unpacked_name
 from index.write.commit import BeginAgainError, commit
 from index.write.feeds.examined import Examined, ExecutorFor
 from index.write.feeds.identity import File, Verdict, decide
-from index.write.feeds.records import FileRecord, Records, prepare_conversion
-from index.write.feeds.vouching import vouched
+from index.write.feeds.records import Records
+from index.write.feeds.upgrading import Converted, prepare_conversion
 from persist import NotFoundError, StorageError
 
 
@@ -62,8 +62,8 @@ class Selector:
             self.changed = [n for n, e in files.entries.items() if e.ref.size and n not in same]
 
     def convert_records(self) -> None:
-        """Before anything is recorded, convert what release 2 did, so that it can be looked up."""
-        if self.changed and self._records.has_plain_names:
+        """Before anything is recorded, convert the old records, so that they can be looked up."""
+        if self.changed and self._records.has_old:
             commit(self.version, prepare_conversion)
             raise BeginAgainError("its records of files were converted")
 
@@ -118,20 +118,13 @@ class Selector:
             )
 
     def _read(self, names: list[str]) -> None:
-        self.files.read(names, self._marks)
-        self._seen |= self._records.twins(file.record for file in self.files.files.values())
-        self._vouch([record for record in self._seen if record.length and not record.digest])
-        self.files.leave_out_moved()
-
-    def _vouch(self, old: list[FileRecord]) -> None:
-        by_name = {record.name: record for record in old}
-        for name, file in self.files.files.items() if old else ():
-            entry, names = self.files.found[name].entry, {file.record.name, file.live_name}
-            records = (by_name[own] for own in names if own in by_name and file.kind)
-            shorter = [record for record in records if record.length < file.record.length]
-            found = ((own, vouched(self.version, self.source, entry, own)) for own in shorter)
-            rows = {own: sure.row for own, sure in found if sure}
-            self.files.files[name] = dataclasses.replace(file, vouched=rows)
+        files = self.files
+        files.read(names, self._marks)
+        self._seen |= self._records.twins(file.record for file in files.files.values())
+        converted = Converted(self.version, self.source, self._seen)
+        for name, file in files.files.items():
+            files.files[name] = converted.found_in(file, files.found[name].entry)
+        files.leave_out_moved()
 
     def _decide(self) -> dict[str, tuple[File, Verdict]]:
         files = {n: f for n, f in self.files.files.items() if n not in self.files.left_out}
@@ -171,10 +164,10 @@ class Selector:
             selection.notes.append(f"{entry.name} ends in the middle of a line, which is left out")
         span: Span | None = entry.span if verdict.loaded < record.length else None
         if earlier is not None:
-            record = replace(record, row=file.vouched.get(earlier, earlier.row))
+            record = replace(record, row=file.last_rows.get(earlier, earlier.row))
             if record == earlier:
                 return
-            if earlier.digest and earlier.length > record.length:  # Its stored last record waits.
+            if earlier.length > record.length:  # Its stored last record waits.
                 record = replace(record, length=earlier.length, digest=earlier.digest)
             if span and verdict.loaded:
                 span = self._rest(selection, entry, earlier.length, record.row)

@@ -7,9 +7,9 @@ import pytest
 
 import index
 from index import Files, InputError
+from index.format.file_records import FileRecord, name_hash, pairs_of
 from index.format.streams import parts_of_pairs
 from index.write.commit import Edit, commit_edit
-from index.write.feeds.records import FileRecord, name_hash, pairs_of
 from tests.index.feeds.places import lines
 from tests.index.table.driving import BATCHES, ENTRIES, NOW
 from tools.simulation.traces import traces
@@ -153,3 +153,16 @@ def test_compact_does_not_undo_what_a_load_records_meanwhile(folder, other, blob
     blob.on("before", "put", ENTRIES, replace_first, times=None)
     folder.db.compact()
     assert (todo, folder.load().outcome, folder.column()) == ([], "unchanged", [2])
+
+
+@pytest.mark.parametrize("end", ["3,3\n", '3,"a'])
+def test_a_file_of_release_2_is_followed_through_several_changes(folder, end):
+    folder.write("a.csv", "id,n\n1,1\n2,2\n")
+    load_as_release_2(folder)
+    folder.move("a.csv", "b.csv")
+    assert folder.load().added == 0
+    folder.append("b.csv", end)
+    folder.load()
+    folder.move("b.csv", "b.csv.gz")
+    folder.load()
+    assert folder.column() == ([1, 2, 3] if end.endswith("\n") else [1, 2])
