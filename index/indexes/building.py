@@ -38,7 +38,8 @@ KINDS: dict[str, IndexKind] = {
 _COMMON = 20  # A lane is common if one row in so many has a value in it.
 _UNIQUE_SHARE = 0.75
 _SAMPLE = 64
-_PIECE_BYTES = 1 << 24
+_PIECE_BYTES = 1 << 19
+_MOST_JOINED_BYTES = 1 << 30
 _MOST_BOUNDS = 8
 
 
@@ -57,10 +58,10 @@ def lane_data(column: pa.ChunkedArray, rows: Positions, naming: Naming) -> Itera
                 yield LaneData(Leaves(place, leaves.rows[valid(times)], times.drop_null()))
 
 
-def _pieces(column: pa.ChunkedArray) -> Iterator[pa.Array]:
+def _pieces(column: pa.ChunkedArray) -> list[pa.Array]:
     """Splitting has a cost for each piece, so small chunks are joined first."""
-    step = -(-len(column) // (1 + column.nbytes // _PIECE_BYTES))
-    return (whole(column.slice(start, step)) for start in range(0, len(column), step))
+    is_fine = column.nbytes >= _PIECE_BYTES * column.num_chunks
+    return column.chunks if is_fine or column.nbytes > _MOST_JOINED_BYTES else [whole(column)]
 
 
 def _looks_like_times(texts: pa.Array) -> bool:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import starmap
 
 import numpy as np
@@ -15,6 +14,7 @@ from index.bitmap.posting import BUCKET_SIZE, bitmap_of
 from index.errors import InputError
 from index.format import ranges
 from index.format.limits import TableLimits
+from index.format.manifest import Field
 from index.format.ranges import Ranges
 from index.format.rows import write_fragments
 from index.format.slabs import ROWS, STORED, Slab
@@ -83,8 +83,13 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
         if column.null_count < len(column)
     ]
     used.sort(key=lambda pair: -pair[1].nbytes)  # The longest work begins first.
-    index = partial(ColumnIndex, manifest, positions, limits)
     writer = PartWriter(stage, TRANSIENT, whole_fences=True)
+
+    def index(own: Field, column: pa.ChunkedArray) -> ColumnIndex:
+        built = ColumnIndex(manifest, positions, limits, own, column)
+        if column.nbytes > 16 * SMALL_BYTES:  # Arrow's allocator would keep each thread's peak.
+            pa.default_memory_pool().release_unused()
+        return built
 
     def store_rows() -> None:
         for fragments in write_fragments(fields, table, ids):

@@ -68,6 +68,7 @@ class _Job:
         for unplaced in cut(batches, draft, first, table_limits(self.ticket.limits)):
             yield from placed(unplaced, first)
             first += len(unplaced.rows)
+            del unplaced  # Or two slabs would be in memory while the next is read.
         if first != self.first + sum(piece.rows for piece in self.pieces):
             raise InputError("an input file changed while it was being loaded")
 

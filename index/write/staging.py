@@ -111,6 +111,7 @@ def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
                 first = reserve(version, len(unplaced.rows))
             yield from placed(unplaced, first)
             first += len(unplaced.rows)
+            del unplaced  # Or two slabs would be in memory while the next is read.
 
     return store_slabs(version.handle.stage(inline=False), version.limits, slabs())
 

@@ -61,6 +61,20 @@ def test_pools(tmp_path, files, pool):
         check_equal_to_one_process(db, files, load(db, "t", files, executor))
 
 
+def test_compact_rebuilds_on_other_processes(tmp_path):
+    db = index.open(tmp_path)
+    t = db.create_table("t", events(0, 6000))
+    skip_to(t, BUCKET)
+    t.append(events(6000, 12_000))
+    t.delete("kind = 'a'")
+    before = t.scan().read_all()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        sent, submit = [], pool.submit
+        pool.submit = lambda *arguments: sent.append(arguments) or submit(*arguments)
+        assert db.compact(executor=pool).erased == 12_000 - len(before) > 0
+    assert (len(sent), t.scan().read_all(), db.verify()) == (2, before, [])
+
+
 def test_a_failed_parallel_load_commits_nothing(db, files):
     t = db.create_table("t", [{"n": 20_000}], key="n")
     with ThreadPoolExecutor(2) as pool:

@@ -244,6 +244,16 @@ def test_each_bucket_gets_what_suits_its_own_values():
     assert (served(f"_id < {BUCKET}"), served(f"_id >= {BUCKET}")) == ("hashes,", "values")
 
 
+def test_values_that_begin_as_unique_and_then_repeat_lose_their_hashes():
+    db = opened("memory://")
+    t = db.create_table("t", pa.table({"user": [f"u{n}" for n in range(3000)]}))
+    t.append(pa.table({"user": [f"u{n % 50}" for n in range(5000)]}))
+    assert {each.kind for each in t.indexes()} >= {"hashes", "values"}
+    db.compact()
+    assert {each.kind for each in t.indexes()} == {"lane", "values", "words"}
+    assert t.count("user = 'u7'") == 101
+
+
 def test_create_index_lists_even_unique_text():
     db = opened("memory://")
     t = db.create_table("t", pa.table({"user": [f"u{n}" for n in range(9000)]}))

@@ -90,3 +90,19 @@ def test_retention_unlinks_whole_buckets_unread(blob):
     assert read < size / 50 and blob.count("put", BATCHES) == 0
     assert sum(size for _, size in blob.list()) < size * 0.35
     assert (db.table("t").count(), db.verify()) == (40_000, [])
+
+
+def test_retention_rewrites_only_the_bucket_in_which_it_ends(blob):
+    t = index.open(blob).create_table("t", rows_of(0, 20_000))
+    for number in range(1, 6):
+        skip_to(t, number * BUCKET)
+        t.append(rows_of(number, 20_000))
+    bucket_size = sum(size for _, size in blob.list()) / 6
+    blob.calls.clear()
+    db = index.open(blob)
+    db.table("t").delete("ts < :end", {"end": (START + 75_000).astype(datetime)})
+    assert db.compact().erased == 75_000
+    read = sum(len(call.result or b"") for call in blob.calls if call.matches("get", ""))
+    written = sum(len(call.data) for call in blob.calls if call.matches("put", BATCHES))
+    assert read < bucket_size and 0 < written < bucket_size / 2
+    assert (db.table("t").count(), db.verify()) == (45_000, [])
