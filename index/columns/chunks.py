@@ -7,7 +7,7 @@ decimal point or its bits. Text is a place in the lane's sorted dictionary.
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +16,15 @@ from numpy.typing import NDArray
 from pyroaring import BitMap
 
 from index.bitmap.posting import Positions, positions_of
-from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
+from index.format.planes import (
+    StoredTexts,
+    from_planes,
+    from_stored,
+    joined,
+    to_planes,
+    to_stored,
+    unpacked,
+)
 from index.values import ValueSet, ordinals
 from index.values.buffers import from_numpy, raw_values
 from index.values.domain import domain_of
@@ -27,6 +35,8 @@ SIGN = 1 << 63  # Digits are stored with this added, so that they sort as ordina
 
 _MOST_DECIMALS = 6
 _SAMPLE = 64
+_LEAST_IN_PLANES = 8192  # The planes of fewer codes could keep a much larger block in memory.
+_MOST_SLOTS_PER_VALUE = 4
 
 
 class _Stored(msgspec.Struct, array_like=True):
@@ -43,21 +53,41 @@ _decode = msgspec.msgpack.Decoder(_Stored).decode
 _decode_texts = msgspec.msgpack.Decoder(StoredTexts).decode
 
 
-class Chunk(NamedTuple):
-    """A code for each of some values of a lane, and the row of each."""
+class Chunk:
+    """A code for each of some values of a lane, and the row of each.
 
-    form: int
-    base: int
-    step: int
-    decimals: int
-    codes: NDArray[Any]
-    rows: range | Positions
-    has_repeats: bool
+    In a lane of several chunks, `rows` may be a range that also has rows with no value, whose
+    codes mean nothing. Codes of over two bytes stay in their planes until all of them are wanted,
+    since most of the time of a first read goes to filling new memory.
+    """
+
+    def __init__(self, stored: _Stored, holders: range | BitMap, may_have_gaps: bool) -> None:
+        self.form, self.decimals = stored.form, stored.decimals
+        self.base, self.step, self.has_repeats = stored.base, stored.step, bool(stored.repeats)
+        rows = holders if isinstance(holders, range) else positions_of(holders)
+        if self.has_repeats:
+            counts = from_planes(stored.repeats, len(rows)).astype(np.intp) + 1
+            rows = np.repeat(np.array(rows, np.uint32), counts)
+        if len(rows) != stored.count:
+            raise ValueError("a chunk's values are not as many as its rows")
+        planes: list[NDArray[Any]] = unpacked(stored.planes, stored.count)
+        if len(planes) < 3 or len(rows) < _LEAST_IN_PLANES or not isinstance(rows, range):
+            planes = [joined(planes, len(rows))]
+        if may_have_gaps and not self.has_repeats and not isinstance(rows, range):
+            span = range(int(rows[0]), int(rows[-1]) + 1)
+            if len(span) <= _MOST_SLOTS_PER_VALUE * len(rows):
+                codes = np.zeros(len(span), planes[0].dtype)
+                codes[np.subtract(rows, span.start, dtype=np.intp)] = planes[0]
+                planes, rows = [codes], span
+        self.rows, self._planes = rows, planes
+        width = planes[0].itemsize << (len(planes) - 1).bit_length()
+        self.footprint = len(rows) * (width + 4 * (not isinstance(rows, range))) + 500
 
     @property
-    def reading(self) -> tuple[int, int]:
-        """What chunks must share in order to be read as one array."""
-        return self.form, self.decimals
+    def codes(self) -> NDArray[Any]:
+        if len(planes := self._planes) > 1:
+            self._planes = planes = [joined(planes, len(self.rows))]
+        return planes[0]
 
     def positions(self) -> Positions:
         rows = self.rows
@@ -66,28 +96,31 @@ class Chunk(NamedTuple):
         )
 
     def pick(self, wanted: Positions) -> tuple[Positions, NDArray[Any]]:
-        """Return the rows and the codes of the values that some rising rows have."""
-        rows = self.rows
-        start, stop = wanted.searchsorted(np.array([rows[0], rows[-1] + 1], np.uint32)).tolist()
-        wanted = wanted[start:stop]
+        """Return the rows and the codes of the values of some rising rows, all of which it has."""
+        rows, planes = self.rows, self._planes
+        if len(wanted) == len(rows) and not self.has_repeats:
+            return wanted, self.codes
         if isinstance(rows, range):
-            if len(wanted) == len(rows):
-                return wanted, self.codes
-            return wanted, self.codes.take(np.subtract(wanted, rows.start, dtype=np.intp))
-        if not self.has_repeats and 16 * len(wanted) < len(rows):
+            at = np.subtract(wanted, rows.start, dtype=np.intp)
+        elif not self.has_repeats and 16 * len(wanted) < len(rows):
             at = rows.searchsorted(wanted)
-            at = at[rows[at] == wanted]
         else:
-            is_wanted = np.zeros(int(rows[-1]) + 1, np.bool_)
-            is_wanted[wanted] = True
-            at = np.flatnonzero(is_wanted.take(rows))
-        return rows.take(at), self.codes.take(at)
+            is_wanted = np.zeros(int(rows[-1] - rows[0]) + 1, np.bool_)
+            is_wanted[np.subtract(wanted, rows[0], dtype=np.intp)] = True
+            at = np.flatnonzero(is_wanted.take(np.subtract(rows, rows[0], dtype=np.intp)))
+            wanted = rows.take(at) if self.has_repeats else wanted
+        if len(planes) == 1 or 4 * len(at) > len(rows):
+            return wanted, self.codes.take(at)
+        return wanted, joined([plane.take(at) for plane in planes], len(at))
 
     def code_edges(self, edges: Sequence[int], kind: pa.DataType) -> list[int]:
         """Turn the ordinals at which something flips into codes. Not for the form `BITS`."""
         if self.form == DIGITS:
             edges = [_first_digits(kind, self.decimals, edge) for edge in edges]
         return [-((self.base - edge) // self.step) for edge in edges]
+
+
+Picked = tuple[Chunk, NDArray[Any]]  # A chunk, and some of its codes.
 
 
 @lru_cache(maxsize=64)
@@ -108,9 +141,9 @@ def _first_digits(kind: pa.DataType, decimals: int, ordinal: int) -> int:
     return possible.start + bisect_left(possible, ordinal, key=ordinal_of) + SIGN
 
 
-def values_of(picked: Sequence[tuple[Chunk, NDArray[Any]]], kind: pa.DataType) -> pa.Array:
+def values_of(picked: Sequence[Picked], kind: pa.DataType) -> pa.Array:
     """Return what some codes of chunks that read alike stand for. For text, that is places."""
-    form, decimals = picked[0][0].reading
+    form, decimals = picked[0][0].form, picked[0][0].decimals
     # Plain signed integers had this added, to make them sort as unsigned ones.
     bias = SIGN if form == DIGITS else 0
     if form == ORDINALS and not pa.types.is_decimal(kind):
@@ -181,18 +214,11 @@ def _encode(reading: tuple[int, ...], codes: NDArray[Any], repeats: NDArray[Any]
     return msgspec.msgpack.encode([*reading, len(codes), to_planes(codes), more])
 
 
-def decode_chunk(data: memoryview, holders: range | BitMap) -> tuple[Chunk, int]:
-    stored = _decode(data)
-    rows = holders if isinstance(holders, range) else positions_of(holders)
-    if stored.repeats:
-        counts = from_planes(stored.repeats, len(rows)).astype(np.intp) + 1
-        rows = np.repeat(np.array(rows, np.uint32), counts)
-    if len(rows) != stored.count:
-        raise ValueError("a chunk's values are not as many as its rows")
-    codes = from_planes(stored.planes, stored.count)
-    reading = stored.form, stored.base, stored.step, stored.decimals
-    size = codes.nbytes + (0 if isinstance(rows, range) else rows.nbytes) + 500
-    return Chunk(*reading, codes, rows, bool(stored.repeats)), size
+def decode_chunk(
+    data: memoryview, holders: range | BitMap, may_have_gaps: bool
+) -> tuple[Chunk, int]:
+    chunk = Chunk(_decode(data), holders, may_have_gaps)
+    return chunk, chunk.footprint
 
 
 def encode_dictionary(keys: pa.Array) -> bytes:

@@ -5,6 +5,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -16,12 +17,12 @@ from pyroaring import BitMap
 
 from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns import chunks as stored
-from index.columns.chunks import Chunk
+from index.columns.chunks import Chunk, Picked
 from index.columns.directory import CHUNK, DICTIONARY, PRESENCE, Head
 from index.columns.leaves import Leaves
 from index.filters import Condition
 from index.filters.arrays import places_after
-from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, from_masks
+from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, either, from_masks
 from index.format.lazy import lazy
 from index.format.records import Records
 from index.format.version import decode_bitmap
@@ -151,31 +152,36 @@ class Lane:
     def load(self, numbers: list[int]) -> list[Chunk]:
         self.expect(numbers)
         by_name = {self.head.name_of(CHUNK) + bytes([number]): number for number in numbers}
-        return self.records.get_each(list(by_name), lambda name: self._decoder(by_name[name]))
+        return self.records.get_each(
+            list(by_name), lambda name: partial(self._decode, by_name[name])
+        )
 
-    def _decoder(self, number: int) -> Any:
+    def _decode(self, number: int, data: memoryview) -> tuple[Chunk, int]:
         head = self.head
-        start, stop = head.zones[number - 1][0] if number else head.first, head.zones[number][0]
-        if head.rows == head.stop - head.first:
-            return lambda data: stored.decode_chunk(data, range(start, stop))
-        return lambda data: stored.decode_chunk(data, self.rows & BitMap(range(start, stop)))
+        span = range(head.zones[number - 1][0] if number else head.first, head.zones[number][0])
+        holders = span if head.rows == head.stop - head.first else self.rows & BitMap(span)
+        return stored.decode_chunk(data, holders, len(head.zones) > 1)
+
+    def pick(self, among: BitMap, positions: Positions) -> tuple[Positions, list[Picked]]:
+        """Return the row of each value that some rows have, and the values' codes by chunk."""
+        if self.rows.intersection_cardinality(among) < len(positions):
+            positions = positions_of(self.rows & among)
+        stops = np.array([0, *(zone[0] for zone in self.head.zones)], np.uint32)
+        cuts = pairwise(positions.searchsorted(stops).tolist())
+        wanted = {number: positions[a:b] for number, (a, b) in enumerate(cuts) if a < b}
+        chunks = self.load(list(wanted))
+        picks = list(map(Chunk.pick, chunks, wanted.values()))
+        if picks and self.head.count > self.head.rows:
+            positions = np.concatenate([rows for rows, _ in picks])
+        return positions, [(chunk, codes) for chunk, (_, codes) in zip(chunks, picks, strict=True)]
 
     def read(self, among: BitMap, positions: Positions) -> Leaves:
         """Return the leaves of some rows, given in two forms. Text comes as a dictionary array."""
-        if not self.head.zones:  # Only its type counts.
-            rows = positions_of(self.rows & among)
+        rows, picked = self.pick(among, positions)
+        if not picked:  # If its values are not stored, only its type counts.
             return Leaves(self.head.place, rows, pa.nulls(len(rows), self.type))
-        chunks = self.load(self.chunks_with(among))
-        picks = [chunk.pick(positions) for chunk in chunks]
-        rows = positions
-        if sum(len(own) for own, _ in picks) != len(positions) or self.head.has_several:
-            rows = np.concatenate([positions[:0], *(own for own, _ in picks)])
-        arrays = []
-        for _, alike in groupby(zip(chunks, picks, strict=True), lambda pair: pair[0].reading):
-            own = [(chunk, codes) for chunk, (_, codes) in alike]
-            arrays.append(stored.values_of(own, self.type))
-        if not arrays or not len(rows):
-            return Leaves(self.head.place, rows, pa.nulls(0, self.type))
+        alike = groupby(picked, lambda pair: (pair[0].form, pair[0].decimals))
+        arrays = [stored.values_of(list(own), self.type) for _, own in alike]
         values = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
         if has_ordinals(self.type):
             return Leaves(self.head.place, rows, values)
@@ -213,21 +219,31 @@ class Lane:
         if not pairs:
             return NO_ROWS
         chunks = list(zip(self.load([n for n, _ in pairs]), (t for _, t in pairs), strict=True))
-        if len(among) * _SPARSE < sum(len(chunk.codes) for chunk, _ in chunks):
-            positions = positions_of(among)
-            picks = ((chunk.pick(positions), test) for chunk, test in chunks)
-            return bitmap_of(np.concatenate([at[_passing(own, test)] for (at, own), test in picks]))
-        masks, others = [], []
+        among = both(among, self.rows)
+        if len(among) * _SPARSE < sum([len(chunk.rows) for chunk, _ in chunks]):
+            positions, found = positions_of(among), []
+            for chunk, test in chunks:
+                edges = np.array([chunk.rows[0], chunk.rows[-1] + 1], np.uint32)
+                rows, codes = chunk.pick(positions[slice(*positions.searchsorted(edges))])
+                found.append(rows.compress(_passing(codes, test)))
+            return bitmap_of(np.concatenate(found))
+        masks, found = [], []
         for chunk, test in chunks:
-            mask, rows = _passing(chunk.codes, test), chunk.rows
-            if isinstance(rows, range) and rows.start >> CHUNK_BITS == rows[-1] >> CHUNK_BITS:
-                if len(mask) < CHUNK_ROWS:
-                    mask = np.pad(mask, (rows.start % CHUNK_ROWS, -rows.stop % CHUNK_ROWS))
-                masks.append((rows.start >> CHUNK_BITS, mask))
+            mask, span = _passing(chunk.codes, test), chunk.rows
+            if isinstance(span, range) and span.start >> CHUNK_BITS == span[-1] >> CHUNK_BITS:
+                masks.append((span.start >> CHUNK_BITS, _padded(mask, span.start % CHUNK_ROWS)))
             else:
-                others.append(chunk.positions()[mask])
-        found = from_masks(masks)
-        return both(found | bitmap_of(np.concatenate(others)) if others else found, among)
+                found.append(chunk.positions().compress(mask))
+        listed = bitmap_of(np.concatenate(found)) if found else NO_ROWS
+        return both(either(from_masks(masks), listed), among)
+
+
+def _padded(mask: Mask, start: int) -> Mask:
+    if len(mask) == CHUNK_ROWS:
+        return mask
+    whole = np.zeros(CHUNK_ROWS, np.bool_)
+    whole[start : start + len(mask)] = mask
+    return whole
 
 
 def _is_empty(test: Any) -> bool:

@@ -33,17 +33,30 @@ def _packed(raw: bytes) -> bytes:
     return packed if len(packed) < _WORTH_COMPRESSING * len(raw) else _RAW + raw
 
 
-def from_planes(planes: Sequence[memoryview], count: int) -> NDArray[Any]:
-    if len(planes) == 1:
-        return np.frombuffer(bytes(unpack(planes[0])), np.uint8, count)
+def unpacked(planes: Sequence[memoryview], count: int) -> list[NDArray[np.uint8]]:
+    """Return the bytes of some planes. Those that were not compressed are not copied."""
+    return [np.frombuffer(unpack(plane), np.uint8, count) for plane in planes]
+
+
+def joined(planes: Sequence[NDArray[np.uint8]], count: int) -> NDArray[Any]:
+    """Return the numbers that have these bytes, in the narrowest type that holds them."""
+    if len(planes) == 2:  # Shifting is quicker only for so few.
+        numbers = planes[1].astype(np.uint16)
+        numbers <<= 8
+        numbers |= planes[0]
+        return numbers
     width = 1 << max(len(planes) - 1, 0).bit_length()
     return _matrix(planes, count, width).view(f"<u{width}").reshape(count)
 
 
-def _matrix(planes: Sequence[memoryview], count: int, width: int) -> NDArray[np.uint8]:
+def from_planes(planes: Sequence[memoryview], count: int) -> NDArray[Any]:
+    return joined(unpacked(planes, count), count)
+
+
+def _matrix(planes: Sequence[NDArray[np.uint8]], count: int, width: int) -> NDArray[np.uint8]:
     matrix = np.zeros((count, width), np.uint8)
     for at, plane in enumerate(planes):
-        matrix[:, at] = np.frombuffer(unpack(plane), np.uint8, count)
+        matrix[:, at] = plane
     return matrix
 
 
@@ -61,7 +74,8 @@ def to_stored(texts: pa.Array) -> list[object]:
 def from_stored(stored: StoredTexts) -> pa.Array:
     count, lengths, pieces = stored
     if len(pieces) > 1:
-        return binary_from(np.full(count, len(pieces)), _matrix(pieces, count, len(pieces)))
+        matrix = _matrix(unpacked(pieces, count), count, len(pieces))
+        return binary_from(np.full(count, len(pieces)), matrix)
     texts = binary_from(from_planes(lengths, count), bytes(unpack(pieces[0])))
     texts.validate()
     return texts

@@ -58,7 +58,7 @@ class Layout:
 class Fragment:
     """The rows among `span` ids from `first` on. If some are absent, `offsets` lists the rest."""
 
-    __slots__ = ("_column_sets", "_decoded", "first", "layout", "offsets", "rows", "span")
+    __slots__ = ("_column_sets", "_decoded", "first", "layout", "offsets", "rows", "sizes", "span")
 
     def __init__(
         self,
@@ -72,22 +72,16 @@ class Fragment:
         self.rows = span if offsets is None else len(offsets)
         self._column_sets = column_sets
         self._decoded: list[pa.RecordBatch | None] = [None] * len(column_sets)
-
-    def size_of(self, number: int) -> int:
-        """Return the bytes of a column set once it is decompressed."""
-        data = self._column_sets[number]
-        size = int.from_bytes(data[:_SIZE_BYTES], "little") if self.layout.compressed else 0
-        return size or len(data)
+        self.sizes = [  # The bytes of each column set once it is decompressed.
+            (layout.compressed and int.from_bytes(data[:_SIZE_BYTES], "little")) or len(data)
+            for data in column_sets
+        ]
 
     @property
     def footprint(self) -> int:
         """A bound on its memory once every column set is decoded, when numbers are held twice."""
-        sizes = (len(data) + self.size_of(at) for at, data in enumerate(self._column_sets))
-        return (
-            sum(sizes)
-            + self.layout.copied_bytes * self.rows
-            + _ARRAY_BYTES * len(self.layout.places)
-        )
+        decoded = self.layout.copied_bytes * self.rows + _ARRAY_BYTES * len(self.layout.places)
+        return sum(map(len, self._column_sets)) + sum(self.sizes) + decoded
 
     def column_set(self, number: int, raw: memoryview | None = None) -> pa.RecordBatch:
         """Decode a column set, and keep it unless it is given `raw`, from `decompressed`."""
@@ -115,7 +109,7 @@ def decompressed(fragments: Sequence[Fragment], number: int) -> list[memoryview 
     This works because zstd reads any number of its frames one after another.
     """
     packed = [fragment.compressed_column_set(number) for fragment in fragments]
-    sizes = [f.size_of(number) if data else 0 for f, data in zip(fragments, packed, strict=True)]
+    sizes = [f.sizes[number] if data else 0 for f, data in zip(fragments, packed, strict=True)]
     try:
         head = sum(sizes).to_bytes(_SIZE_BYTES, "little")
         raw = memoryview(unpack(b"".join([head, *filter(None, packed)])))

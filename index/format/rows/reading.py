@@ -18,12 +18,11 @@ from persist import CorruptionError
 from persist.bulk import Ints, indices
 
 _BATCH_BYTES = 2 * 1024 * 1024
-_WORTH_SLICING = 16 * 1024  # Copying a smaller column set whole is quicker.
+_FEW_ROWS = 4  # So many of a fragment are cut out one by one, and not with the rows between them.
+_LEAST_COUNTED = 32  # Rows of a fragment, which bounds the memory that a batch's fragments hold.
 
 _Share = tuple[Fragment, int, int]  # A fragment, and the slice of the wanted ids that it has.
-_Group = tuple[
-    list[_Share], set[int]
-]  # Fragments of one layout, and the column sets that are wanted.
+_Group = tuple[list[_Share], set[int]]  # Fragments of one layout, and the wanted column sets.
 _Raws = dict[int, list[memoryview | None]]  # For each such column set, its bytes in each fragment.
 
 
@@ -80,10 +79,8 @@ def _take(source: Source, ids: Ints, fields: Sequence[Field], keep: bool) -> Ite
     if isinstance(source, FreshRows):
         yield Batch(ids, source.take(ids, fields))
         return
-    groups = _groups(_shares(source, ids, keep), fields)
-    if (
-        keep
-    ):  # A cached column set must not keep its neighbours in memory, so each is unpacked alone.
+    groups = _groups(_shares(source, ids, keep), fields, keep)
+    if keep:  # A cached column set must not keep others in memory, so each is unpacked alone.
         yield from (_gather(group, {}, ids, fields) for group, _ in groups)
     else:
         for group, raws in on_threads(_with_column_sets_decompressed, groups):
@@ -107,7 +104,7 @@ def _lost(row_id: int) -> CorruptionError:
     return CorruptionError(f"the index names row {row_id}, which is not stored")
 
 
-def _groups(shares: Iterator[_Share], fields: Sequence[Field]) -> Iterator[_Group]:
+def _groups(shares: Iterator[_Share], fields: Sequence[Field], keep: bool) -> Iterator[_Group]:
     """Collect fragments of one layout, until their wanted column sets would make a large batch."""
     group: list[_Share] = []
     column_sets: set[int] = set()
@@ -121,7 +118,10 @@ def _groups(shares: Iterator[_Share], fields: Sequence[Field]) -> Iterator[_Grou
             places = fragment.layout.places
             column_sets = {places[field.id].column_set for field in fields if field.id in places}
         group.append(share)
-        size += sum(map(fragment.size_of, column_sets)) + 8 * len(fields) * (share[2] - share[1])
+        own, rows = sum([fragment.sizes[number] for number in column_sets]), share[2] - share[1]
+        if keep and rows <= _FEW_ROWS:
+            own = min(own, own * _LEAST_COUNTED // fragment.rows)
+        size += own + 8 * len(fields) * rows
     if group:
         yield group, column_sets
 
@@ -134,27 +134,21 @@ def _with_column_sets_decompressed(given: _Group) -> tuple[list[_Share], _Raws]:
 
 
 def _gather(group: list[_Share], raws: _Raws, ids: Ints, fields: Sequence[Field]) -> Batch:
-    """Cut each fragment down to the stretch with its wanted rows, join those, and pick once."""
+    """Cut the stretches with the wanted rows out of the fragments, join those, and pick once."""
     layout, own = group[0][0].layout, ids[group[0][1] : group[-1][2]]
     places = [layout.places.get(field.id) for field in fields]
-    chosen: dict[
-        int, dict[int, int]
-    ] = {}  # For each column set, the new place of each wanted column.
+    chosen: dict[int, dict[int, int]] = {}  # By column set, the new place of each wanted column.
     for place in filter(None, places):
         columns = chosen.setdefault(place.column_set, {})
         columns.setdefault(place.column, len(columns))
-    cuts, picks = _cuts(group, ids, list(chosen))
+    cuts, picks = _cuts(group, ids)
     taken = {}
     for number, columns in chosen.items():
-        pieces = []
-        everything = list(columns) == list(range(len(layout.packers[number].schema)))
-        own_raws = raws.get(number) or repeat(None)
-        for (fragment, _, _), (low, high), raw in zip(group, cuts, own_raws, strict=False):
-            column_set = fragment.column_set(number, raw)
-            column_set = column_set if everything else column_set.select(list(columns))
-            pieces.append(
-                column_set if high - low == fragment.rows else column_set.slice(low, high - low)
-            )
+        pairs = zip(group, raws.get(number) or repeat(None), strict=False)
+        whole = [share[0].column_set(number, raw) for share, raw in pairs]
+        if list(columns) != list(range(whole[0].num_columns)):
+            whole = [each.select(list(columns)) for each in whole]
+        pieces = [whole[at].slice(low, high - low) for at, low, high in cuts]
         joined = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
         taken[number] = (joined if picks is None else joined.take(picks)).columns
     arrays = [
@@ -168,30 +162,21 @@ def _gather(group: list[_Share], raws: _Raws, ids: Ints, fields: Sequence[Field]
     return Batch(own, arrays)
 
 
-def _cuts(
-    group: list[_Share], ids: Ints, column_sets: list[int]
-) -> tuple[list[tuple[int, int]], pa.Array | None]:
-    """Return the stretch to take of each fragment, and the wanted rows in them, unless all are."""
-    wanted, cuts, shifts, rows = ids.data, [], [], 0
-    renumbered: list[tuple[int, Ints]] = []
-    for fragment, start, stop in group:
-        low, high = wanted[start] - fragment.first, wanted[stop - 1] - fragment.first + 1
+def _cuts(group: list[_Share], ids: Ints) -> tuple[list[tuple[int, int, int]], pa.Array | None]:
+    """Return the stretches to take, by fragment, and the wanted rows in them, unless all are."""
+    cuts, picks, rows = [], [], 0
+    for at, (fragment, start, stop) in enumerate(group):
+        places = offsets = ids[start:stop] - fragment.first
         if fragment.offsets is not None:
-            offsets = ids[start:stop] - fragment.first
-            places = np.searchsorted(fragment.offsets, offsets)
+            places = fragment.offsets.searchsorted(offsets)
             if not np.array_equal(fragment.offsets.take(places, mode="clip"), offsets):
-                raise _lost(wanted[start])
+                raise _lost(ids[start])
+        if len(places) <= _FEW_ROWS:
+            cuts += [(at, place, place + 1) for place in places.tolist()]
+            picks.append(np.arange(rows, rows := rows + len(places)))
+        else:
             low, high = int(places[0]), int(places[-1]) + 1
-            renumbered.append((start, places + (rows - low)))
-        elif high - low > stop - start and sum(map(fragment.size_of, column_sets)) < _WORTH_SLICING:
-            low, high = 0, fragment.span
-        cuts.append((low, high))
-        shifts.append(fragment.first + low - rows)
-        rows += high - low
-    first, last = group[0][1], group[-1][2]
-    if rows == last - first:
-        return cuts, None
-    picks = ids[first:last] - np.repeat(shifts, [stop - start for _, start, stop in group])
-    for at, places in renumbered:
-        picks[at - first : at - first + len(places)] = places
-    return cuts, indices(picks)
+            cuts.append((at, low, high))
+            picks.append(places + (rows - low))
+            rows += high - low
+    return cuts, None if rows == group[-1][2] - group[0][1] else indices(np.concatenate(picks))

@@ -1,19 +1,17 @@
 """How many rows have each value. Values that are spelled alike, as 9 and "9" are, are one."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pyroaring import BitMap
 
 from index.bitmap.posting import Positions, positions_of
-from index.columns.chunks import Chunk, values_of
+from index.columns.chunks import values_of
 from index.columns.lanes import Lane
 from index.columns.leaves import Leaves
-from index.format.ids import both
 from index.format.lazy import lazy
 from index.values import is_keyed, is_text
 from index.values.buffers import Mask, from_numpy, raw_values, true, valid
@@ -66,22 +64,14 @@ class Rows:
 def counted_in(lanes: Sequence[Lane], rows: Rows, wanted: pa.Array | None = None) -> Counts:
     """Do as `counted` does, in stored lanes. Most paths have one, whose codes can be counted."""
     if len(lanes) == 1 and (lane := lanes[0]).head.count == lane.head.rows:
-        chunks = lane.load(lane.chunks_with(rows.bitmap))
-        if chunks and is_text(lane.type):
-            codes = np.concatenate([_codes(chunk, rows) for chunk in chunks])
+        picked = lane.pick(rows.bitmap, rows.positions)[1]
+        if picked and is_text(lane.type):
+            codes = np.concatenate([codes for _, codes in picked])
             return Counts(lane.dictionary, np.bincount(codes, minlength=len(lane.keys)))
-        if len(chunks) == 1 and (pa.types.is_integer(lane.type) or lane.type == pa.bool_()):
-            codes, counts = np.unique(_codes(chunks[0], rows), return_counts=True)
-            return Counts(values_of([(chunks[0], codes)], lane.type), counts)
-    own = [both(lane.rows, rows.bitmap) for lane in lanes]
-    pairs = zip(lanes, own, strict=True)
-    return counted([lane.read(each, positions_of(each)) for lane, each in pairs if each], wanted)
-
-
-def _codes(chunk: Chunk, rows: Rows) -> NDArray[Any]:
-    if isinstance(chunk.rows, range):
-        return chunk.pick(rows.positions)[1]
-    return chunk.codes.compress(rows.mask.take(chunk.rows))
+        if len(picked) == 1 and (pa.types.is_integer(lane.type) or lane.type == pa.bool_()):
+            codes, counts = np.unique(picked[0][1], return_counts=True)
+            return Counts(values_of([(picked[0][0], codes)], lane.type), counts)
+    return counted([lane.read(rows.bitmap, rows.positions) for lane in lanes], wanted)
 
 
 def counted(found: Sequence[Leaves], wanted: pa.Array | None = None) -> Counts:
