@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -30,44 +30,9 @@ _EXTENSIONS = {
 }
 
 
-def as_typed(text: str) -> str:
-    """Read as UTF-8 the bytes of an argument that an ASCII locale could not decode."""
-    return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
-
-
 def filter_of(text: str | None) -> str | None:
     """A blank filter is none."""
-    return as_typed(text or "").removeprefix(" ") if text and text.strip() else None
-
-
-StorePath = Annotated[str, Argument(metavar="STORE", help="A folder, or s3://bucket/prefix.")]
-TableName = Annotated[str, Argument(metavar="TABLE", callback=as_typed, help="The table's name.")]
-Where = Annotated[
-    str | None,
-    Argument(metavar="[WHERE]", callback=filter_of, help="A SQL condition. Default: every row."),
-]
-Parameters = Annotated[
-    list[str] | None,
-    Option("--param", metavar="NAME=VALUE", help="The value of :NAME. Repeat a name for a list."),
-]
-AsOf = Annotated[str | None, Option("--as-of", metavar="V", help=f"Read at {VERSION_HELP}.")]
-Columns = Annotated[
-    list[str] | None, Option("--columns", metavar="A,B", help="Only these columns or paths.")
-]
-FormatFlag = Annotated[
-    Format | None,
-    Option("--format", case_sensitive=False, help="Default: by FILE's extension, else table."),
-]
-OutputFile = Annotated[
-    str | None, Option("--output", "-o", metavar="FILE", help="Write here, whole or not at all.")
-]
-Unguarded = Annotated[
-    bool,
-    Option("--no-formula-guard", help="In CSV, put no ' before text that looks like a formula."),
-]
-Vertical = Annotated[bool, Option("--vertical", help="Show each row whole, a column to a line.")]
-Timeout = Annotated[str | None, Option("--timeout", metavar="S", help="Stop after S seconds.")]
-AsJson = Annotated[bool, Option("--json", help="Report as JSON.")]
+    return text.removeprefix(" ") if text and text.strip() else None
 
 
 def open_to_read(store: str) -> Database:
@@ -91,7 +56,7 @@ def names_of(flag: str, given: list[str] | None) -> list[str] | None:
     import csv
 
     try:
-        rows = list(csv.reader(map(as_typed, given), skipinitialspace=True))
+        rows = list(csv.reader(given, skipinitialspace=True))
     except csv.Error:
         raise BadParameter("expected names with commas between them", param_hint=flag) from None
     return [name.strip() for row in rows for name in row if name.strip()]
@@ -106,7 +71,7 @@ def columns_of(given: list[str] | None) -> list[str] | None:
 def pairs_of(flag: str, given: Iterable[str] | None) -> list[tuple[str, str]]:
     pairs = []
     for text in given or ():
-        name, equals, value = as_typed(text).partition("=")
+        name, equals, value = text.partition("=")
         if not (name.strip() and equals):
             raise BadParameter(f"expected NAME=VALUE, not {text!r}", param_hint=flag)
         pairs.append((name.strip(), value))
@@ -125,15 +90,11 @@ def params_of(given: list[str] | None, where: str | None) -> dict[str, str | lis
     }
 
 
-def version_of(flag: str, text: str) -> Version:
+def version_of(text: str, flag: str | None = None) -> Version:
     try:
-        return read_version(as_typed(text))
+        return read_version(text)
     except QueryError as error:
         raise BadParameter(str(error), param_hint=flag) from None
-
-
-def as_of_version(text: str | None) -> Version | None:
-    return None if text is None else version_of("--as-of", text)
 
 
 def duration_of(flag: str, text: str, bare_seconds: bool = False) -> timedelta:
@@ -150,8 +111,8 @@ def duration_of(flag: str, text: str, bare_seconds: bool = False) -> timedelta:
     return timedelta(days=min(seconds / _SECONDS["d"], timedelta.max.days))
 
 
-def seconds_of(timeout: str | None) -> float | None:
-    return None if timeout is None else duration_of("--timeout", timeout, True).total_seconds()
+def seconds_of(timeout: str) -> float:
+    return duration_of("--timeout", timeout, True).total_seconds()
 
 
 def format_of(given: Format | None, output: str | None, vertical: bool = False) -> Format:
@@ -162,3 +123,39 @@ def format_of(given: Format | None, output: str | None, vertical: bool = False) 
     if vertical and format is not Format.TABLE:
         raise BadParameter(f"it lays out a table, not {format}", param_hint="--vertical")
     return format
+
+
+ParsedVersion = Any  # A `Version`, or None. Typer takes no union of several types.
+StorePath = Annotated[str, Argument(metavar="STORE", help="A folder, or s3://bucket/prefix.")]
+TableName = Annotated[str, Argument(metavar="TABLE", help="The table's name.")]
+Where = Annotated[
+    str | None,
+    Argument(metavar="[WHERE]", callback=filter_of, help="A SQL condition. Default: every row."),
+]
+Parameters = Annotated[
+    list[str] | None,
+    Option("--param", metavar="NAME=VALUE", help="The value of :NAME. Repeat a name for a list."),
+]
+AsOf = Annotated[
+    ParsedVersion,
+    Option("--as-of", metavar="V", parser=version_of, help=f"Read at {VERSION_HELP}."),
+]
+Columns = Annotated[
+    list[str] | None, Option("--columns", metavar="A,B", help="Only these columns or paths.")
+]
+FormatFlag = Annotated[
+    Format | None,
+    Option("--format", case_sensitive=False, help="Default: by FILE's extension, else table."),
+]
+OutputFile = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", help="Write here, whole or not at all.")
+]
+Unguarded = Annotated[
+    bool,
+    Option("--no-formula-guard", help="In CSV, put no ' before text that looks like a formula."),
+]
+Vertical = Annotated[bool, Option("--vertical", help="Show each row whole, a column to a line.")]
+Timeout = Annotated[
+    float | None, Option("--timeout", metavar="S", parser=seconds_of, help="Stop after S seconds.")
+]
+AsJson = Annotated[bool, Option("--json", help="Report as JSON.")]

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from index import QueryError
-from index.cli.arguments import as_of_version, open_to_read, params_of
+from index.cli.arguments import open_to_read, params_of
 from index.cli.output.streams import note
 from index.filters import quote_name
 from index.filters.hints import corrections
@@ -30,7 +30,7 @@ def hinting(given: Mapping[str, Any]) -> Iterator[None]:
 def _corrections(where: str, given: Mapping[str, Any]) -> list[str]:
     params = params_of(given.get("param"), where)
     with open_to_read(given["store"]) as database:
-        table = database.table(given["table"], as_of_version(given.get("as_of")))
+        table = database.table(given["table"], given.get("as_of"))
         try:
             table.explain(where, params)
         except QueryError as error:

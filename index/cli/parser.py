@@ -51,6 +51,7 @@ _TAKE_A_FILTER = (
     *("fields", "compare", "context"),
     *("delete", "update", "diff", "follow"),
 )
+_PATHS = {"store", "dest", "paths", "file", "output"}  # These stay in the file system's encoding.
 
 
 class _CliCommand(TyperCommand):
@@ -60,8 +61,17 @@ class _CliCommand(TyperCommand):
         return [*(str(each.metavar) for each in arguments), "[OPTIONS]"]
 
     def invoke(self, ctx: Any) -> Any:
+        for name in ctx.params.keys() - _PATHS:
+            ctx.params[name] = _as_typed(ctx.params[name])
         with hinting(ctx.params):
             return super().invoke(ctx)
+
+
+def _as_typed(value: Any) -> Any:
+    """Read as UTF-8 the bytes of an argument that an ASCII locale could not decode."""
+    if type(value) is str:  # Not a choice, which is a subclass.
+        return value.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return list(map(_as_typed, value)) if isinstance(value, list | tuple) else value
 
 
 def build(names: Sequence[str] = tuple(COMMANDS)) -> Any:

@@ -13,7 +13,6 @@ from index.cli.arguments import (
     AsJson,
     StorePath,
     TableName,
-    as_typed,
     names_of,
     open_to_write,
     pairs_of,
@@ -84,17 +83,17 @@ def alter(
         *_each("indexed the words of", "create_index", "--add-search", add_search, "search"),
     ]
     if time is not None:
-        steps.append(_Step(f"set the time to {as_typed(time)}", "set_time", (as_typed(time),)))
+        steps.append(_Step(f"set the time to {time}", "set_time", (time,)))
     if not steps and rename_to is None:
         raise BadParameter("say what to change, as with --add-index or --drop-column")
     changes = []
     with open_to_write(store) as database:
-        for said, version in _run(database, table, steps, rename_to and as_typed(rename_to)):
+        for said, version in _run(database, table, steps, rename_to):
             changes.append({"change": said, "version": version})
             if not as_json:
                 say(f"{table}: {said} (version {version})")
     if as_json:
-        name = as_typed(rename_to or table)
+        name = rename_to or table
         say_json({"table": name, "version": changes[-1]["version"], "changes": changes})
 
 

@@ -18,12 +18,11 @@ from index.cli.arguments import (
     FormatFlag,
     OutputFile,
     Parameters,
+    ParsedVersion,
     StorePath,
     TableName,
     Unguarded,
     Where,
-    as_of_version,
-    as_typed,
     columns_of,
     format_of,
     open_to_read,
@@ -58,7 +57,10 @@ class TextFormat(StrEnum):
 def diff(
     store: StorePath,
     table: TableName,
-    since: Annotated[str, Option("--since", metavar="V", help=f"Compare with {VERSION_HELP}.")],
+    since: Annotated[
+        ParsedVersion,
+        Option("--since", metavar="V", parser=version_of, help=f"Compare with {VERSION_HELP}."),
+    ],
     where: Where = None,
     as_of: AsOf = None,
     param: Parameters = None,
@@ -81,10 +83,9 @@ def diff(
     if rows and as_json:
         raise BadParameter("give either --json or --rows")
     params, format = params_of(param, where), format_of(format, output)
-    start, end = version_of("--since", since), as_of_version(as_of)
     with open_to_read(store) as database:
-        earlier = database.store.at(start).meta.seqno
-        later = database.table(table, database.store.meta.seqno if end is None else end)
+        earlier = database.store.at(since).meta.seqno
+        later = database.table(table, database.store.meta.seqno if as_of is None else as_of)
         entered, left = later.diff(where, since=earlier, params=params)
         if rows:
             ids = entered if rows is Side.ENTERED else left
@@ -110,7 +111,8 @@ def follow(
     table: TableName,
     where: Where = None,
     after: Annotated[
-        str | None, Option(metavar="V", help=f"Start after {VERSION_HELP}. Default: now.")
+        ParsedVersion,
+        Option(metavar="V", parser=version_of, help=f"Start after {VERSION_HELP}. Default: now."),
     ] = None,
     consumer: Annotated[
         str | None, Option(metavar="NAME", help="Go on from where this consumer left off.")
@@ -119,7 +121,8 @@ def follow(
         Start | None, Option("--start", help="Where a new consumer begins. Default: oldest.")
     ] = None,
     timeout: Annotated[
-        str | None, Option(metavar="SECONDS", help="End after this long with no new match.")
+        float | None,
+        Option(metavar="SECONDS", parser=seconds_of, help="End after this long with no new match."),
     ] = None,
     columns: Columns = None,
     param: Parameters = None,
@@ -141,22 +144,18 @@ def follow(
         raise BadParameter("give either --consumer or --after")
     if consumer is None and start is not None:
         raise BadParameter("it needs --consumer", param_hint="--start")
-    params, names = params_of(param, where), columns_of(columns)
-    since = None if after is None else version_of("--after", after)
-    patience = seconds_of(timeout)
+    params, columns = params_of(param, where), columns_of(columns)
     with (open_to_read if consumer is None else open_to_write)(store) as database:
         source = database.table(table)
-        names = names and source.scan("FALSE", names).schema.names
+        names = columns and source.scan("FALSE", columns).schema.names
         write = _stream_writer(Format(format), names, not unguarded)
         if consumer is None:
-            for version, _, rows in source.follow(where, since, patience, params, as_json=True):
+            for version, _, rows in source.follow(where, after, timeout, params, as_json=True):
                 write(rows)
                 note(f"version {version}: {counted(len(rows), 'row')}")
             return
         first: Literal["oldest", "now"] = "now" if start is Start.NOW else "oldest"
-        for batch in source.consume(
-            as_typed(consumer), where, first, patience, params, as_json=True
-        ):
+        for batch in source.consume(consumer, where, first, timeout, params, as_json=True):
             write(batch.rows)
             batch.ack()
 

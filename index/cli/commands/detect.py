@@ -15,8 +15,6 @@ from index.cli.arguments import (
     StorePath,
     TableName,
     Unguarded,
-    as_of_version,
-    as_typed,
     format_of,
     open_to_read,
     open_to_write,
@@ -39,9 +37,7 @@ def detect(
     rule: Annotated[
         list[str] | None, Option("--rule", metavar="NAME=WHERE", help="A rule that is a filter.")
     ] = None,
-    into: Annotated[
-        str, Option("--into", metavar="T", callback=as_typed, help="The table of alerts.")
-    ] = "alerts",
+    into: Annotated[str, Option("--into", metavar="T", help="The table of alerts.")] = "alerts",
     dry_run: Annotated[
         bool, Option("--dry-run", help="Write each rule's count, and store nothing.")
     ] = False,
@@ -66,11 +62,11 @@ def detect(
         raise BadParameter("an old version is read-only. Add --dry-run", param_hint="--as-of")
     rules: list[dict[str, str] | str] = [*({name: text} for name, text in filters), *(paths or ())]
     params = params_of(param, "\n".join(where for _, where in filters))
-    format, version = format_of(format, output), as_of_version(as_of)
+    format = format_of(format, output)
     opened = open_to_read if dry_run else open_to_write
     with opened(store) as database, destination(output) as sink:
         try:
-            alerts = database.table(table, version).detect(rules, into, params, dry_run=dry_run)
+            alerts = database.table(table, as_of).detect(rules, into, params, dry_run=dry_run)
         except ImportError as error:
             raise CommandError(str(error)) from None
         names = json.loads(alerts.schema.metadata[b"rules"])

@@ -13,7 +13,6 @@ from index.cli.arguments import (
     Parameters,
     StorePath,
     TableName,
-    as_typed,
     names_of,
     open_to_read,
     open_to_write,
@@ -109,7 +108,7 @@ def restore(
     Example:
       bitstrata restore data events --to 41
     """
-    target = version_of("--to", to)
+    target = version_of(to, "--to")
     version, added, deleted = _edit(store, table, "restore", lambda found: found.restore(target))
     changed = rows_changed(added or 0, deleted or 0)
     said = f"restored to {to}{changed and ': '}{changed}"
@@ -130,7 +129,7 @@ def drop(store: StorePath, table: TableName, as_json: AsJson = False) -> None:
 
 
 def _required(where: str, verb: str) -> str:
-    if not (where := as_typed(where).strip()):
+    if not (where := where.strip()):
         raise BadParameter(f"the filter is empty. To {verb} every row, give TRUE")
     return where
 

@@ -18,8 +18,6 @@ from index.cli.arguments import (
     Parameters,
     StorePath,
     Unguarded,
-    as_of_version,
-    as_typed,
     filter_of,
     fixed_at,
     format_of,
@@ -67,11 +65,11 @@ def hunt(
     Example:
       bitstrata hunt data indicators.txt --where "ts > now() - INTERVAL 7 DAY"
     """
-    params, version = params_of(param, where), as_of_version(as_of)
+    params = params_of(param, where)
     format, indicators = format_of(format, output), _read_indicators(file)
     with open_to_read(store) as database, destination(output) as sink:
-        fixed = fixed_at(database, version)
-        names = fixed.tables() if table is None else [as_typed(table)]
+        fixed = fixed_at(database, as_of)
+        names = fixed.tables() if table is None else [table]
         tables = _fitting(
             {name: fixed.table(name) for name in names}, lambda t: t.explain(where, params)
         )

@@ -13,7 +13,6 @@ from index.cli.arguments import (
     Parameters,
     StorePath,
     TableName,
-    as_typed,
     names_of,
     open_to_read,
     pairs_of,
@@ -147,18 +146,18 @@ def load(
         paths,
         format=format,
         types=dict(pairs_of("--type", types)),
-        null=null and [as_typed(spelling) for spelling in null],
+        null=null,
         delimiter=delimiter,
         encoding=encoding,
         date_order=date_order,
         decimal=decimal,
         header_line=header_line,
         flatten=names_of("--flatten", flatten),
-        pattern=pattern and as_typed(pattern),
+        pattern=pattern,
         time_format=dict(pairs_of("--time-format", time_format)),
         quote=quote,
         escape=escape,
-        filename=filename and as_typed(filename),
+        filename=filename,
         skip_bad_rows=skip_bad_rows,
         new_only=new_only,
     )
@@ -166,16 +165,15 @@ def load(
         raise BadParameter("give either --upsert or --on-conflict")
     if replace_where is not None and not replace_where.strip():
         raise BadParameter("the filter is empty. To replace every row, give TRUE")
-    where = replace_where and as_typed(replace_where)
     target = LoadTarget(
         table,
         names_of("--index", index),
         names_of("--search", search),
-        key and as_typed(key),
-        time and as_typed(time),
+        key,
+        time,
         "replace" if upsert else (on_conflict or OnConflict.ERROR).value,
-        where,
-        params_of(param, where),
+        replace_where,
+        params_of(param, replace_where),
         idempotency_key,
     )
     parallel = scheduler is not None or (jobs or 1) > 1
@@ -183,7 +181,7 @@ def load(
     if stream:
         from index.cli.load_stream import load_stream
 
-        if dry_run or parallel or where or idempotency_key is not None:
+        if dry_run or parallel or replace_where or idempotency_key is not None:
             raise BadParameter(
                 "--stream makes many commits, so it goes with none of --dry-run, --jobs, "
                 "--scheduler, --replace-where and --idempotency-key"

@@ -9,12 +9,12 @@ from index.cli.arguments import (
     VERSION_HELP,
     AsJson,
     AsOf,
+    ParsedVersion,
     StorePath,
-    as_of_version,
-    as_typed,
     duration_of,
     open_to_read,
     open_to_write,
+    version_of,
 )
 from index.cli.errors import CommandError
 from index.cli.executors import usual_jobs, workers
@@ -24,15 +24,21 @@ from persist import BlobMeta, CorruptionError
 
 _WORTH_PROCESSES = 16 << 20  # Stored bytes. Starting them takes about a second.
 
-PinName = Annotated[str, Argument(metavar="NAME", callback=as_typed, help="The pin's name.")]
+PinName = Annotated[str, Argument(metavar="NAME", help="The pin's name.")]
 
 
 def pin(
     store: StorePath,
     name: PinName,
     at: Annotated[
-        str | None,
-        Option("--at", "--as-of", metavar="V", help=f"Pin {VERSION_HELP}. Default: the newest."),
+        ParsedVersion,
+        Option(
+            "--at",
+            "--as-of",
+            metavar="V",
+            parser=version_of,
+            help=f"Pin {VERSION_HELP}. Default: the newest.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -41,9 +47,8 @@ def pin(
     Example:
       bitstrata pin data q3 --at 2025-10-01
     """
-    wanted = as_of_version(at)
     with open_to_write(store) as database:
-        version = database.store.pin(name, wanted)
+        version = database.store.pin(name, at)
     say_report(as_json, {"pin": name, "version": version}, f"pinned version {version} as {name}")
 
 
@@ -173,7 +178,6 @@ def backup(
     Example:
       bitstrata backup data s3://bucket/copies/q3 --as-of q3
     """
-    wanted = as_of_version(as_of)
     with open_to_read(store) as database:
-        version = database.store.backup(dest, wanted)
+        version = database.store.backup(dest, as_of)
     say_report(as_json, {"version": version, "dest": dest}, f"copied version {version} to {dest}")

@@ -23,13 +23,10 @@ from index.cli.arguments import (
     Unguarded,
     Vertical,
     Where,
-    as_of_version,
-    as_typed,
     columns_of,
     format_of,
     open_to_read,
     params_of,
-    seconds_of,
 )
 from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
@@ -87,11 +84,10 @@ def query(
     if every and limit is not None:
         raise BadParameter("give either --limit or --all")
     every = every or (output not in (None, "-") and limit is None)
-    params, names = params_of(param, where), columns_of(columns)
-    format, order_by = format_of(format, output, vertical), order_by and as_typed(order_by)
-    version, seconds = as_of_version(as_of), seconds_of(timeout)
+    params, columns = params_of(param, where), columns_of(columns)
+    format = format_of(format, output, vertical)
     with open_to_read(store) as database, destination(output) as sink:
-        source = database.table(table, version)
+        source = database.table(table, as_of)
         leading = _leading(source, order_by, where, params) if sink.is_terminal else []
         write = partial(
             write_rows, sink, format, guard=not unguarded, vertical=vertical, leading=leading
@@ -102,18 +98,18 @@ def query(
             "as_json": format.as_json,
         }
         if every and not explain and cursor is None and budget is None:
-            reader = source.scan(where, names, params, timeout=seconds, **how)
+            reader = source.scan(where, columns, params, timeout=timeout, **how)
             write(reader.schema, reader)
             return
-        read = partial(source.page, where, columns=names, budget=budget, params=params, **how)
-        pages = _Pages(read, limit or _PAGE_ROWS, cursor, seconds)
+        read = partial(source.page, where, columns=columns, budget=budget, params=params, **how)
+        pages = _Pages(read, limit or _PAGE_ROWS, cursor, timeout)
         if explain:
             note(*database.table(table, pages.last.version).explain(where, params).split("\n"))
         write(pages.last.rows.schema, pages.batches(every))
     if explain:
         note(str(pages.cost))
     if pages.last.cursor is not None:
-        if seconds is not None and budget is None and len(pages.last.rows) < (limit or _PAGE_ROWS):
+        if timeout is not None and budget is None and len(pages.last.rows) < (limit or _PAGE_ROWS):
             note("note: the page is short because --timeout ran out. The cursor goes on from there")
         note(f"next cursor: {pages.last.cursor}")
 
@@ -172,6 +168,6 @@ def count(
     Example:
       bitstrata count data events "region IN :r" --param r=eu --param r=us
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
+    params = params_of(param, where)
     with open_to_read(store) as database:
-        say(str(database.table(table, version).count(where, params, timeout=seconds)))
+        say(str(database.table(table, as_of).count(where, params, timeout=timeout)))

@@ -17,14 +17,12 @@ from index.cli.arguments import (
     Unguarded,
     Vertical,
     Where,
-    as_of_version,
     columns_of,
     filter_of,
     format_of,
     names_of,
     open_to_read,
     params_of,
-    seconds_of,
 )
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.streams import destination, note
@@ -47,10 +45,10 @@ def fields(
     Example:
       bitstrata fields data trail "eventName = 'ConsoleLogin'"
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
+    params = params_of(param, where)
     format = format_of(format, output)
     with open_to_read(store) as database, destination(output) as sink:
-        found = database.table(table, version).fields(where, params, timeout=seconds)
+        found = database.table(table, as_of).fields(where, params, timeout=timeout)
         if format is Format.TABLE:
             found = _with(found, "kinds", [", ".join(each) for each in found["kinds"].to_pylist()])
         write_rows(sink, format, found.schema, found.to_batches(), not unguarded)
@@ -85,15 +83,15 @@ def compare(
     if where is None:
         raise BadParameter("the filter is empty", param_hint="WHERE")
     params = params_of(param, f"{where}\n{baseline or ''}")
-    version, seconds, format = as_of_version(as_of), seconds_of(timeout), format_of(format, output)
+    format = format_of(format, output)
     with open_to_read(store) as database, destination(output) as sink:
-        source = database.table(table, version)
-        found = source.compare(where, baseline, limit, params=params, timeout=seconds)
+        source = database.table(table, as_of)
+        found = source.compare(where, baseline, limit, params=params, timeout=timeout)
         for name in ("share", "baseline_share") if format is Format.TABLE else ():
             found = _with(found, name, list(map(_percent, found[name].to_pylist())))
         write_rows(sink, format, found.schema, found.to_batches(), not unguarded)
         if not len(found):
-            has_rows = source.count(where, params, timeout=seconds)
+            has_rows = source.count(where, params, timeout=timeout)
             note(f"note: {'no value is commoner in the matches' if has_rows else 'no row matches'}")
 
 
@@ -123,17 +121,13 @@ def context(
     Example:
       bitstrata context data logs 48213 --before 20 --after 5 --by host
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
-    format, keys, names = (
-        format_of(format, output, vertical),
-        names_of("--by", by),
-        columns_of(columns),
-    )
+    params, columns = params_of(param, where), columns_of(columns)
+    format, keys = format_of(format, output, vertical), names_of("--by", by)
     with open_to_read(store) as database, destination(output) as sink:
-        source = database.table(table, version)
+        source = database.table(table, as_of)
         source = source if where is None else source.where(where, params)
         rows = source.context(
-            id, before, after, keys, columns=names, as_json=format.as_json, timeout=seconds
+            id, before, after, keys, columns=columns, as_json=format.as_json, timeout=timeout
         ).replace_schema_metadata()
         write_rows(sink, format, rows.schema, rows.to_batches(), not unguarded, vertical)
 

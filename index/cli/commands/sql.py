@@ -21,8 +21,6 @@ from index.cli.arguments import (
     StorePath,
     Unguarded,
     Vertical,
-    as_of_version,
-    as_typed,
     fixed_at,
     format_of,
     open_to_read,
@@ -86,10 +84,10 @@ def sql(
     Example:
       bitstrata sql data "SELECT host, median(ms) FROM events GROUP BY ALL"
     """
-    format, version = format_of(format, output, vertical), as_of_version(as_of)
-    text, values = _with_parameters(as_typed(statement), params_of(param, None))
+    format = format_of(format, output, vertical)
+    text, values = _with_parameters(statement, params_of(param, None))
     with open_to_read(store) as database:
-        fixed = fixed_at(database, version)
+        fixed = fixed_at(database, as_of)
         with _connection() as connection, destination(output) as sink:
             _check_only_reads(connection, text)
             paths = DottedPaths(connection, _register(connection, fixed, text), text)

@@ -12,6 +12,7 @@ from index.cli.output.amounts import rows_changed, sized, time_text
 from index.cli.output.commits import commit_report, origin_of
 from index.cli.output.grid import say_grid
 from index.cli.output.streams import say, say_json
+from index.format.history import time_of
 from persist import ArrangementMeta, StreamRegistration
 from persist.commands import Claim, Command, Destroy, Pin, RaiseFloor, Register, Unpin
 
@@ -47,7 +48,7 @@ def status(
                 stream["table"] = name
         report = {
             "version": meta.seqno,
-            "time": time_text(meta.stamp) if meta.seqno else None,
+            "time": time_text(time_of(meta.stamp)) if meta.seqno else None,
             "floor": meta.floor,
             "live_bytes": sum(stream["bytes"] for stream in streams.values()),
             "reclaimable_bytes": database.store.gc(timedelta(0), dry_run=True).freed_bytes,

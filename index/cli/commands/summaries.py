@@ -18,13 +18,10 @@ from index.cli.arguments import (
     Unguarded,
     Vertical,
     Where,
-    as_of_version,
-    as_typed,
     format_of,
     names_of,
     open_to_read,
     params_of,
-    seconds_of,
 )
 from index.cli.errors import CommandError
 from index.cli.output.amounts import some_of
@@ -62,11 +59,11 @@ def facet(
     Example:
       bitstrata facet data events type "region = 'eu'" --limit 10
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
+    params = params_of(param, where)
     format = _format_or_json(format, output, as_json)
     with open_to_read(store) as database, destination(output) as sink:
-        found = database.table(table, version).value_counts(
-            as_typed(column), where, params, limit=limit, timeout=seconds
+        found = database.table(table, as_of).value_counts(
+            column, where, params, limit=limit, timeout=timeout
         )
         if format is Format.TABLE and sink.is_terminal:
             values, counts = map(whole, found.columns)
@@ -103,11 +100,11 @@ def histogram(
     Example:
       bitstrata histogram data events ts "status >= 500" --every 1h
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
+    params = params_of(param, where)
     format = _format_or_json(format, output, as_json)
     with open_to_read(store) as database, destination(output) as sink:
-        found = database.table(table, version).histogram(
-            as_typed(column), where, every, by and as_typed(by), tz, params=params, timeout=seconds
+        found = database.table(table, as_of).histogram(
+            column, where, every, by, tz, params=params, timeout=timeout
         )
         if format is Format.TABLE and sink.is_terminal and len(found):
             draw_histogram(sink, found, tz)
@@ -149,14 +146,14 @@ def aggregate(
       bitstrata aggregate data events "median(ms), quantile(ms, 0.95)" --by path
       bitstrata aggregate data events "sum(bytes) AS b" --by user --order-by b --desc --limit 10
     """
-    params, version, seconds = params_of(param, where), as_of_version(as_of), seconds_of(timeout)
+    params = params_of(param, where)
     format, keys = _format_or_json(format, output, as_json, vertical), names_of("--by", by) or []
     with open_to_read(store) as database, destination(output) as sink:
-        found = database.table(table, version).aggregate(
-            [as_typed(aggregates)], where, keys, params=params, timeout=seconds
+        found = database.table(table, as_of).aggregate(
+            [aggregates], where, keys, params=params, timeout=timeout
         )
         if order_by is not None:
-            found = _sorted(found, [_place_of(as_typed(order_by), found.column_names)], descending)
+            found = _sorted(found, [_place_of(order_by, found.column_names)], descending)
         elif descending and keys:
             found = _sorted(found, list(range(min(len(keys), found.num_columns))), True)
         _write(

@@ -15,7 +15,6 @@ from index.cli.arguments import (
     StorePath,
     TableName,
     Unguarded,
-    as_of_version,
     format_of,
     open_to_read,
 )
@@ -34,16 +33,11 @@ def schema(store: StorePath, table: TableName, as_of: AsOf = None, as_json: AsJs
     Example:
       bitstrata schema data events
     """
-    wanted = as_of_version(as_of)
     with open_to_read(store) as database:
-        found = database.table(table, database.store.meta.seqno if wanted is None else wanted)
+        found = database.table(table, database.store.meta.seqno if as_of is None else as_of)
         fields, key, indexes = list(found.schema), found.key, found.indexes()
-        version, rows, indexed, searched = (
-            found.version,
-            found.count(),
-            found.indexed,
-            found.searched,
-        )
+        version, rows = found.version, found.count()
+        indexed, searched = found.indexed, found.searched
     if as_json:
         columns = [{"name": f.name, "type": str(f.type), "nullable": f.nullable} for f in fields]
         report = {"table": table, "version": version, "rows": rows, "key": key, "columns": columns}
@@ -93,9 +87,9 @@ def history(
         raise BadParameter("give either --limit or --all")
     if as_json and (format or output):
         raise BadParameter("--json goes with neither --format nor --output")
-    format, version = format_of(format, output), as_of_version(as_of)
+    format = format_of(format, output)
     with open_to_read(store) as database:
-        commits = database.table(table, version).history(None if every else limit or _COMMITS)
+        commits = database.table(table, as_of).history(None if every else limit or _COMMITS)
     if as_json:
         say_json([commit_report(commit) for commit in commits])
     elif format is Format.TABLE and output is None:

@@ -1,9 +1,7 @@
 """Counts, sizes and times as reports give them."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from datetime import datetime
 
 
 def counted(number: int, noun: str) -> str:
@@ -19,10 +17,8 @@ def sized(size: float) -> str:
     return f"{size / 1000:.1f} TB"
 
 
-def time_text(time: datetime | int) -> str:
-    """A commit's time, or its microseconds, in full, so that `--as-of` finds the same version."""
-    if isinstance(time, int):
-        time = _EPOCH + timedelta(microseconds=time)
+def time_text(time: datetime) -> str:
+    """A commit's time in full, so that `--as-of` finds the same version."""
     return f"{time:%Y-%m-%dT%H:%M:%S.%fZ}"
 
 

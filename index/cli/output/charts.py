@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from index.cli.output.grid import GAP, Grid, cells_of, widest
+from index.query.plan.bins import UNIT_SECONDS, read_zone
 from index.render.sinks import Sink
 from index.values import is_number
 from index.values.buffers import text_array, whole
+from index.values.domain import NANOSECONDS, SECOND
 
 _BAR_WIDTHS = (10, 50)
 _MOST_EMPTY_LINES = 12  # A longer gap is drawn as one line.
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746}
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -85,19 +85,18 @@ class _Numbers:
 
 class _Times:
     def __init__(self, starts: pa.Array, every: str, tz: str) -> None:
-        from zoneinfo import ZoneInfo
-
         kind = starts.type
         count, self._unit = re.findall(r"([0-9]+)\s*([a-z]+)", every)[0]
         self._count, self._zoned = int(count), bool(getattr(kind, "tz", None))
-        self._zone = ZoneInfo(tz) if self._zoned and tz.upper() not in ("UTC", "Z", "GMT") else UTC
+        self._zone = (read_zone(tz) if self._zoned else None) or UTC
         stamps = starts if pa.types.is_timestamp(kind) else starts.cast(pa.timestamp("s"))
-        ticks, per_second = stamps.view(pa.int64()).to_pylist(), _TICKS[stamps.type.unit]
+        ticks = stamps.view(pa.int64()).to_pylist()
+        per_second = SECOND // NANOSECONDS[stamps.type.unit]
         self.starts = [_EPOCH + timedelta(seconds=tick // per_second) for tick in ticks]
 
     def bins_between(self, low: datetime, high: datetime) -> int:
         # Rounding evens out the lengths of months, and of days on which the clocks change.
-        return round((high - low).total_seconds() / (self._count * _SECONDS[self._unit]))
+        return round((high - low).total_seconds() / (self._count * UNIT_SECONDS[self._unit]))
 
     def after(self, start: datetime, bins: int) -> datetime:
         steps, local = bins * self._count, start.astimezone(self._zone)
@@ -106,7 +105,7 @@ class _Times:
             return local.replace(year=local.year + years, month=month + 1)
         # Days and weeks follow the zone's clock, and shorter widths do not.
         base = local if self._unit in ("d", "w") else start
-        return base + timedelta(seconds=steps * _SECONDS[self._unit])
+        return base + timedelta(seconds=steps * UNIT_SECONDS[self._unit])
 
     def label(self, start: datetime) -> str:
         local = start.astimezone(self._zone)

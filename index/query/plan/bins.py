@@ -25,7 +25,7 @@ from persist.bulk import Ints
 
 ABOUT_BINS = 60
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746}
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746}
 _ROUND_TIMES = (
     *("1s", "2s", "5s", "10s", "15s", "30s", "1m", "2m", "5m", "10m", "15m", "30m"),
     *("1h", "2h", "3h", "6h", "12h", "1d", "2d", "1w", "2w", "1mo", "3mo", "6mo"),
@@ -99,7 +99,7 @@ def _misfit(span: Any, width: Any) -> float:
 
 def _seconds_in(every: str) -> int:
     count, unit = _read_time(every)
-    return count * _SECONDS[unit]
+    return count * UNIT_SECONDS[unit]
 
 
 def _read_time(every: object) -> tuple[int, str]:
@@ -186,14 +186,14 @@ class _ExactBins(NamedTuple):
 
 def _time_bins(kind: pa.DataType, count: int, unit: str, zone: dt.tzinfo | None) -> Bins:
     if pa.types.is_date(kind):
-        if unit in ("s", "m", "h") and count * _SECONDS[unit] % 86_400:
+        if unit in ("s", "m", "h") and count * UNIT_SECONDS[unit] % 86_400:
             raise QueryError("a column of dates takes whole days, such as '1d', '1w' or '1mo'")
         result, zone = pa.date32(), None
     else:
         name = str(zone) if zone else "UTC" if kind.tz else None
         result = pa.timestamp(kind.unit, name)
     per_day = DAY // int(domain_of(kind).unit)
-    width = count * _SECONDS[unit] * per_day // 86_400
+    width = count * UNIT_SECONDS[unit] * per_day // 86_400
     if width >= 2**62:
         raise QueryError(f"{count}{unit} is too wide for a column of the type {kind}")
     if unit == "mo" or (zone and unit in ("d", "w")):

@@ -126,3 +126,9 @@ def test_an_ascii_locale(run):
     assert finished(load, "é,n\n日本,1\nx,2\n".encode()).code == 0
     result = finished(spawn("query", "s", "tablé", "é = '日本'", "--format", "csv", env=env))
     assert result == (0, "é,n\n日本,1\n", "")
+    Path("é.csv").write_text("x§\ny§\n", "utf-8")
+    assert finished(spawn("load", "ş", "t", "é.csv", "--pattern", "(?P<é>.)§", env=env)).code == 0
+    assert finished(spawn("pin", "ş", "é", env=env)).code == 0
+    query = spawn("query", "ş", "t", "--as-of", "é", "--columns", "é", "-o", "ö.csv", env=env)
+    assert finished(query).code == 0
+    assert Path("ö.csv").read_text("utf-8").split() == ["é", "x", "y"]
