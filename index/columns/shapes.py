@@ -9,7 +9,8 @@ from index.columns.leaves import ELEMENT, POOLED, QUOTED, Leaves, Place
 from index.columns.splitting import BIG_INTEGER, Splitter
 from index.values import LOOSE
 from index.values.buffers import raw_values
-from index.values.shapes import MAX_FIELDS, WIDE_INTEGER, joined_shape
+from index.values.drift import MAX_FIELDS
+from index.values.shapes import WIDE_INTEGER, joined_shape
 from index.values.types import LIST, OBJECT
 
 _MOST_DEPTH = 62  # Arrow cannot write a type that nests any deeper.

@@ -61,9 +61,7 @@ def for_literal(field: ShownField, written: str) -> Conditions:
     if field.kind == "time" and _WITHOUT_ZONE.fullmatch(written):
         # Without one, it would be read in the zone of the page.
         written = written[:-1] + ("Z'" if ":" in written else " 00:00:00Z'")
-    if (
-        field.kind == "json"
-    ):  # No sign compares a whole column of JSON, but this looks in its array.
+    if field.kind == "json":  # `=` cannot compare a whole column of JSON, so look in its array.
         include = f"list_contains({field.spelled}, {written})"
         return {"include": include, "exclude": f"{include} IS NOT TRUE", "literal": written}
     # `!=` would drop the nulls too.

@@ -7,9 +7,9 @@ Joining shapes gives the same in any order, so it does not matter how rows are s
 import pyarrow as pa
 
 from index.values.domain import find_domain
+from index.values.drift import MAX_FIELDS
 from index.values.types import LOOSE, count_fields, is_list
 
-MAX_FIELDS = 1000  # Objects with more different keys than this, at every depth, use them as data.
 WIDE_INTEGER = pa.decimal128(19, 0)  # In a shape: integers, of which a float would round some.
 _NUMBERS = {
     frozenset((pa.int64(), pa.float64())): pa.float64(),

@@ -149,14 +149,8 @@ class Draft:
         taken: Container[bytes],
     ) -> Field:
         kind = type_for(None if field is None else field.type, column)
-        if (
-            field is not None
-            and kind == LOOSE
-            and is_text(field.type)
-            and field.name in self.manifest.named
-        ):
-            kind = field.type
-        if field is not None and kind == field.type:
+        must_not_mix = kind == LOOSE and name in self.manifest.named
+        if field is not None and (kind == field.type or (must_not_mix and is_text(field.type))):
             return field
         if self.manifest.strict and not self._creating:
             if field is None:
@@ -171,7 +165,7 @@ class Draft:
                 f"the table is strict, so its type {show_type(field.type)} cannot become "
                 f"{show_type(kind)}. Convert the data, or set the type first"
             )
-        if field is not None and kind == LOOSE and field.name in self.manifest.named:
+        if field is not None and must_not_mix:
             raise NeedsText(f"some values do not fit its type, {show_type(field.type)}")
         if field is not None:
             return retyped(field, kind)
@@ -198,8 +192,10 @@ def new_field(
 
 def retyped(field: Field, kind: pa.DataType) -> Field:
     """Return a field once data has given it a type that holds its old values too."""
-    if kind == field.type or kind != LOOSE:
-        return field if kind == field.type else replace(field, code=code_of(kind))
+    if kind == field.type:
+        return field
+    if kind != LOOSE:
+        return replace(field, code=code_of(kind))
     shape, respelled = code_of(field.shape_as_loose), is_respelled_by_json(field.type)
     return replace(field, code=code_of(kind), shape_code=shape, respelled=respelled)
 

@@ -191,15 +191,11 @@ def _constant(field: Field, value: object) -> pa.Array:
     name, kind = field.name, field.type
     if isinstance(value, str) and is_moment(kind) and (moment := _moment(value, kind)):
         return moment
+    if isinstance(value, str) and kind == LOOSE:
+        return _loose(value)
     if isinstance(value, str):  # Text is read as the column's type.
         text = binary_array([value.encode(errors="surrogateescape")]).view(pa.large_string())
-        return (
-            _loose(value)
-            if kind == LOOSE
-            else text
-            if is_text(kind) or pa.types.is_null(kind)
-            else recast(text, kind)
-        )
+        return text if is_text(kind) or pa.types.is_null(kind) else recast(text, kind)
     if value is None:
         return pa.nulls(1, kind)
     (batch,) = inputs.prepare([{name: value}], {}).batches({name: kind})
