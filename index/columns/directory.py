@@ -1,6 +1,5 @@
 """What a slab says about its lanes: the heads of each path, and a directory of them all."""
 
-from bisect import bisect_right
 from typing import NamedTuple
 
 import msgspec
@@ -9,9 +8,10 @@ import pyarrow as pa
 from index.columns.leaves import ELEMENT, POOLED_KEYS, SPELLED, Place, is_at, keys_in, path_hash
 from index.format.lazy import lazy
 from index.format.manifest import Field
-from index.format.slabs import PATHS
+from index.format.records import Records
+from index.format.slabs import DIRECTORY, PATHS
 from index.format.type_codes import type_of
-from index.values import is_keyed, is_number, is_text
+from index.values import is_keyed, is_number
 from index.values.domain import find_domain
 from index.values.types import LIST, OBJECT
 from persist.bulk import pack, unpack
@@ -119,25 +119,6 @@ class Directory:
         return found
 
     @lazy
-    def worded(self) -> list[Head]:
-        """The lanes in the word index, by their numbers there."""
-        return sorted((h for h in self.heads if "words" in h.indexes), key=lambda h: h.words_at)
-
-    @lazy
-    def _word_starts(self) -> list[int]:
-        return [head.words_at for head in self.worded]
-
-    def owner_of(self, number: int) -> tuple[Head, int | None]:
-        """Return the lane that a number of the word index belongs to, and where the next begins."""
-        at, starts = bisect_right(self._word_starts, number), self._word_starts
-        return self.worded[at - 1], starts[at] if at < len(starts) else None
-
-    @lazy
-    def unworded(self) -> list[Head]:
-        """The lanes of text that are not in the word index."""
-        return [head for head in self.heads if is_text(head.type) and "words" not in head.indexes]
-
-    @lazy
     def numbers(self) -> list[Head]:
         return [head for head in self.heads if is_number(head.type)]
 
@@ -156,3 +137,7 @@ def encode_heads(heads: list[Head]) -> bytes:
 def decode_heads(data: memoryview) -> tuple[Directory, int]:
     heads = _decode(unpack(data))
     return Directory(heads), HEAD_BYTES * len(heads)
+
+
+def read_directory(records: Records) -> Directory:
+    return records.get_all([DIRECTORY], decode_heads)[0]

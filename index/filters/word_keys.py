@@ -6,7 +6,7 @@ replaced by its first 8 bytes, the byte FF, which UTF-8 never has, and 4 bytes o
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -59,12 +59,14 @@ class WordNeeds(Struct, frozen=True):
     """A matching value meets all the needs. If `exact`, a value that meets them all matches.
 
     The most selective come first. If there are none, a matching value may still have to have a word
-    with `inside` in it, unless it is among the `irregular`. `exact` is then said of that.
+    with `inside` in it, unless it is among the `irregular`. `exact` is then said of that. The index
+    has words in lower case, so if `is_cased`, `inside` must be found just as it is spelled.
     """
 
     needs: tuple[Need, ...]
     exact: bool
     inside: str = ""
+    is_cased: bool = False
 
 
 class Words(NamedTuple):
@@ -131,15 +133,26 @@ def _sorted(pieces: list[Cells]) -> tuple[pa.Array, Numbers]:
 
 def irregular(texts: pa.Array, pieces: list[Words]) -> Mask:
     """Say which texts have words that their keys, from `split_words`, do not simply spell out."""
-    data, offsets = text_bytes(texts)
-    found = np.zeros(len(texts), np.bool_)
+    found = _with_bytes(texts, lambda data: (data >= 0xC0) | (data == ord(ESCAPE)))
     for cells, codes, places in pieces:
         if (is_long := cells.view(np.uint8)[:, KEPT_BYTES] == 0xFF).any():
             found[places[is_long[codes]]] = True
+    return found
+
+
+def has_capitals(texts: pa.Array) -> Mask:
+    return _with_bytes(texts, lambda data: data - np.uint8(ord("A")) < 26)
+
+
+def _with_bytes(texts: pa.Array, test: Callable[[Bytes], Mask]) -> Mask:
+    (data, offsets), found = text_bytes(texts), np.zeros(len(texts), np.bool_)
     for start in range(0, len(data), _BYTES_AT_ONCE):
-        some = data[start : start + _BYTES_AT_ONCE]
-        odd = np.flatnonzero((some >= 0xC0) | (some == ord(ESCAPE))) + start
-        found[offsets.searchsorted(odd.astype(offsets.dtype), "right") - 1] = True
+        places = np.flatnonzero(test(data[start : start + _BYTES_AT_ONCE])) + start
+        if len(places):
+            first, last = offsets.searchsorted(places[[0, -1]].astype(offsets.dtype), "right")
+            found[first - 1 : last] |= (
+                np.diff(places.searchsorted(offsets[first - 1 : last + 1])) > 0
+            )
     return found
 
 
@@ -264,7 +277,8 @@ def like_needs(pattern: str, ignore_case: bool) -> WordNeeds:
     if needs:
         return WordNeeds(_ranked(needs), exact=False)
     inside = max(re.findall("[A-Za-z0-9]+", pattern), key=len, default="")
-    return WordNeeds((), ignore_case and pattern == f"%{inside}%" != "%%", inside.lower())
+    is_cased = not (ignore_case or inside.isdigit())
+    return WordNeeds((), pattern == f"%{inside}%" != "%%", inside, is_cased)
 
 
 def _known_stretches(pattern: str, ignore_case: bool) -> list[str]:
@@ -292,6 +306,8 @@ def _newer_letters() -> frozenset[str]:
 
 def _words_of(text: str) -> tuple[list[str], bool]:
     """Return the folded words of a text, and whether it ends with one."""
+    if text.isascii() and ESCAPE not in text:
+        return re.findall("[a-z0-9]+", text.lower()), text[-1:].isalnum()
     folded = Folded(text_array([text]))
     data = folded.data.tobytes()
     words = [data[start:end].decode() for start, end in zip(*folded.words(), strict=True)]

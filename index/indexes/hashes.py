@@ -14,11 +14,11 @@ from index.columns.directory import HASHES
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
 from index.format.ids import NO_ROWS, both, less
-from index.indexes.interface import FEW_VALUES, IndexKind, Traits, Verdict
+from index.indexes.interface import IndexKind, Traits, Verdict
 from index.indexes.postings import Listing
-from index.indexes.values import keys_for
+from index.indexes.values import Keys, keys_for
 from index.values import encode_keys, has_ordinals
-from persist.bulk import binary_array, binary_buffers, binary_from
+from persist.bulk import binary_buffers, binary_from
 
 _HASH_BITS = 28
 _HASHED_BYTES = 256  # Of a longer value, only this many leading bytes and the last eight count.
@@ -60,15 +60,12 @@ def as_terms(hashes: NDArray[np.uint64]) -> pa.Array:
 
 def terms_for(keys: pa.Array) -> pa.Array:
     """Return the sorted terms under which some keys would be listed."""
-    if len(keys) <= FEW_VALUES:  # A query asks the same for each slab.
-        return _terms_for_few(tuple(keys.to_pylist()))
-    return as_terms(np.unique(hashed(keys)))
+    return as_terms(np.unique(hashed(keys))) if len(keys) else keys
 
 
-@lru_cache(maxsize=64)
-def _terms_for_few(keys: tuple[bytes, ...]) -> pa.Array:
-    given = binary_array(list(keys))
-    return as_terms(np.unique(hashed(given))) if keys else given
+@lru_cache(maxsize=64)  # A query asks the same for each slab.
+def terms_of(keys: Keys) -> pa.Array:
+    return terms_for(keys.singles)
 
 
 class _Hashes(IndexKind):
@@ -88,12 +85,12 @@ class _Hashes(IndexKind):
 
     def cost(self, lane: Lane, condition: Condition) -> float | None:
         keys = keys_for(lane, condition)
-        return None if keys is None or keys.singles is None else 0.2 + len(keys.ranges) / 64
+        return None if keys is None or not keys.are_single else 0.2 + len(keys.ranges) / 64
 
     def lookup(self, lane: Lane, condition: Condition) -> Verdict:
         keys = keys_for(lane, condition)
         assert keys is not None
-        hits = self.postings(lane).holders_of(terms_for(keys.singles))
+        hits = self.postings(lane).holders_of(terms_of(keys))
         if keys.is_inverse:
             return Verdict(less(lane.rows, hits), both(lane.rows, hits))
         return Verdict(NO_ROWS, hits)

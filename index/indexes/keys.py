@@ -12,6 +12,7 @@ from index.columns.directory import HEADS, VALUES
 from index.format import ranges
 from index.format.ids import SEGMENT_BITS
 from index.format.legacy.keys import old_holders
+from index.format.manifest import Field
 from index.format.ranges import Ranges
 from index.format.records import Keeper
 from index.format.slabs import Slab
@@ -24,7 +25,7 @@ from index.indexes.zones import bounds_of
 from index.values import decode_keys, encode_keys
 from index.values.buffers import true
 from index.values.domain import domain_of
-from persist.bulk import Ints, take
+from persist.bulk import Cache, Ints, take
 
 _NO_IDS: Ints = np.empty(0, np.int64)
 
@@ -64,7 +65,7 @@ def key_holders(
             stem = index.stem_of(field.whole)
             index.records.expect([stem + HEADS, stem + VALUES + bytes(2) + keys[0].as_py()])
         lanes = index.lanes(field.whole)
-        if not lanes or VALUE_INDEX.name not in lanes[0].head.indexes:
+        if not lanes or not VALUE_INDEX.covers(lanes[0].head):
             return Holders(missed=slab.spans)
         own, places = as_type(lanes[0].type)
         found, positions = VALUE_INDEX.postings(lanes[0]).pairs(own)
@@ -89,6 +90,15 @@ def key_holders(
     segments, remote = ranges.groups(spans, SEGMENT_BITS), version.handle.remote
     for found in on_threads_if_remote(lambda n: list(in_segment(n)), segments, remote):
         yield from found
+
+
+def keys_in(version: TableVersion, slab: Slab, field: Field) -> Iterator[tuple[pa.Array, Ints]]:
+    """Yield all the keys of a slab in order, with the ids of their rows. Nothing is cached."""
+    (lane,) = SlabIndex(version, slab, Keeper(Cache(0))).lanes(field.whole) or []
+    for page in VALUE_INDEX.postings(lane).pages(keep=False):
+        owners, positions = page.numbers_of(np.arange(len(page.terms)))
+        keys, _ = recoded(page.terms, lane.type, field.type)
+        yield take(keys, owners), np.add(positions, slab.bucket << BUCKET_BITS, dtype=np.int64)
 
 
 def recoded(keys: pa.Array, old: pa.DataType, new: pa.DataType) -> tuple[pa.Array, Ints]:

@@ -17,7 +17,8 @@ from index.indexes.building import KINDS
 from index.indexes.interface import IndexKind, Verdict
 from index.indexes.objects import in_objects
 from index.indexes.slab import SlabIndex
-from index.indexes.zones import bounded_truth
+from index.indexes.words import WORD_INDEX
+from index.indexes.zones import ZONE_INDEX, bounded_truth
 from index.values import is_text
 from index.values.types import LIST, OBJECT
 
@@ -37,22 +38,18 @@ def look_up(
         ids = tuple(zip(edges[::2], (*edges[1::2], ranges.END), strict=False))
         return Verdict(both(among, in_bucket(ids, index.slab.bucket)), NO_ROWS)
     if field is not None and (truth := bounded_truth(index.slab, field, condition)) is not None:
-        served(condition, "zones")
+        served(condition, ZONE_INDEX.name)
         return Verdict(among if truth else NO_ROWS, NO_ROWS)
-    if isinstance(condition, Search):
-        found = index.searched(condition)
-        lanes, keyed = (None, []) if found is None else found
-        if lanes == []:
-            served(condition, "words")
-    else:
-        lanes, keyed = index.lanes(path, condition.reads_quoted), []
+    lanes, keyed = _reached(index, condition)
+    if lanes == [] and isinstance(condition, Search):
+        served(condition, usual_way(condition))
     if lanes is None:
         return Verdict(NO_ROWS, among)
     sure, maybe = NO_ROWS, both(among, index.unnamed(path)) if index.slab.pooled else NO_ROWS
     for lane in keyed:
         sure = either(sure, both(among, lane.rows))
     for lane in lanes:
-        if (way := way_to_read(condition, lane.head.code)) == "whole":
+        if (way := _way_to_read(condition, lane.head.code)) == "whole":
             own = Verdict(NO_ROWS, both(less(among, sure), lane.rows))
             own = in_objects(index, lane, condition, own.maybe) if scan else own
         elif way == "presence":
@@ -69,8 +66,39 @@ def look_up(
     return Verdict(sure, maybe)
 
 
+def ways_to_decide(index: SlabIndex, condition: Condition) -> list[str]:
+    """Return what `look_up` may use in a slab, for `explain`."""
+    lanes = _reached(index, condition)[0]
+    found = ["rows"] if lanes is None or index.unnamed(condition.path) else []
+    for lane in lanes or ():
+        if (way := _way_to_read(condition, lane.head.code)) == "whole":
+            found.append("rows")
+        elif way == "values":
+            if condition.is_on_times and is_text(lane.type):
+                lane = index.spelled(lane) or lane
+            offers = _offers(lane, condition)
+            deciding = [(cost, kind) for cost, kind in offers if kind.decides(lane, condition)]
+            if deciding and (deciding[0][0] < 1 or not lane.head.zones):
+                found.append(deciding[0][1].name)
+            else:
+                found += [*(kind.name for _, kind in offers), "lane" if lane.head.zones else "rows"]
+    return found
+
+
+def usual_way(condition: Condition) -> str:
+    """Return what decides a condition in a slab where it reads the values of no lane."""
+    return WORD_INDEX.name if isinstance(condition, Search) else "presence"
+
+
+def _reached(index: SlabIndex, condition: Condition) -> tuple[list[Lane] | None, list[Lane]]:
+    """Return the lanes whose values a condition reads, and those that pass by their keys alone."""
+    if isinstance(condition, Search):
+        return index.searched(condition) or (None, [])
+    return index.lanes(condition.path, condition.reads_quoted), []
+
+
 @lru_cache(maxsize=256)
-def way_to_read(condition: Condition, code: bytes) -> Literal["", "whole", "presence", "values"]:
+def _way_to_read(condition: Condition, code: bytes) -> Literal["", "whole", "presence", "values"]:
     """Say what a condition needs of a lane of some type. Only rows have whole objects and lists."""
     kind = type_of(code)
     if (
@@ -84,7 +112,7 @@ def way_to_read(condition: Condition, code: bytes) -> Literal["", "whole", "pres
     return "presence" if isinstance(condition, IsNull) or kind == LIST else "values"
 
 
-def offers(lane: Lane, condition: Condition) -> list[tuple[float, IndexKind]]:
+def _offers(lane: Lane, condition: Condition) -> list[tuple[float, IndexKind]]:
     """Return the indexes of a lane that can tell something, each after its cost, cheapest first."""
     found = []
     for name in lane.head.indexes:
@@ -105,7 +133,7 @@ def _in_lane(
         if not head.zones:  # Only the rows with text that is no time are left to be read.
             others = lane.rows if head.has_several else less(lane.rows, times.rows)
             return Verdict(found.sure, either(found.maybe, both(among, others)))
-    for cost, kind in offers(lane, condition):
+    for cost, kind in _offers(lane, condition):
         if doubt and (cost < 1 or cost <= _cost_without_index(lane, doubt)):
             served(condition, kind.name)
             found = kind.lookup(lane, condition)

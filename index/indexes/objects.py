@@ -6,7 +6,7 @@ from pyroaring import BitMap
 
 from index.columns.directory import HEAD_BYTES, Head
 from index.columns.lanes import Lane
-from index.columns.leaves import ELEMENT, EXACT_KEY, KEY, QUOTED, SPELLED
+from index.columns.leaves import EXACT_KEY, KEY, QUOTED, SPELLED
 from index.filters import Condition
 from index.filters.arrays import offsets_of
 from index.filters.patterns import match_regexp
@@ -63,7 +63,7 @@ def _below(index: SlabIndex, objects: Head) -> list[Head]:
             head
             for head in index.directory.heads
             if (head.field, head.place[:depth]) == (objects.field, objects.place)
-            and head.place[depth:][:1] not in ((), (ELEMENT,))
+            and len(head.place) > depth
             and {QUOTED, SPELLED}.isdisjoint(head.place[depth:])
         ]
         return sorted(found, key=lambda head: head.stem), HEAD_BYTES * len(found)

@@ -7,7 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from index.columns.directory import HASHES, HEADS, PRESENCE, VALUES, Directory, Head, decode_heads
+from index.columns.directory import (
+    HASHES,
+    HEADS,
+    PRESENCE,
+    VALUES,
+    Directory,
+    Head,
+    decode_heads,
+    read_directory,
+)
 from index.columns.lanes import Lane
 from index.columns.leaves import (
     POOLED_KEYS,
@@ -28,10 +37,10 @@ from index.format.records import Keeper
 from index.format.slabs import DIRECTORY, PATHS, STORED, WORDS, Slab
 from index.format.type_codes import code_of
 from index.format.version import TableVersion
-from index.indexes.hashes import terms_for
+from index.indexes.hashes import terms_of
 from index.indexes.interface import FEW_VALUES
 from index.indexes.values import keys_of
-from index.indexes.words import lanes_among, ranges_of, word_holders
+from index.indexes.words import WordedLanes, ranges_of, word_holders
 from index.values import LOOSE, is_keyed, is_text
 from index.values.buffers import text_array, true
 
@@ -55,7 +64,7 @@ class SlabIndex:
 
     @lazy
     def directory(self) -> Directory:
-        return self.records.get_all([DIRECTORY], decode_heads)[0]
+        return read_directory(self.records)
 
     def lane(self, head: Head) -> Lane:
         if (lane := self._lanes.get(name := head.name_of(b""))) is None:
@@ -106,10 +115,9 @@ class SlabIndex:
         directory = self.directory
         if not is_current and not all(map(self._is_true, self._reached(directory.heads, path))):
             return None
-        heads = list(
-            lanes_among(directory, numbers) if search.word_needs.needs else directory.worded
-        )
-        heads += directory.unworded + (directory.numbers if search.may_be_in_number else [])
+        worded = WordedLanes.of(self.records)
+        heads = list(worded.among(numbers) if search.word_needs.needs else worded.heads)
+        heads += worded.others + (directory.numbers if search.may_be_in_number else [])
         valued = [
             self.lane(head)
             for head in self._reached(heads, path)
@@ -180,9 +188,9 @@ class SlabIndex:
             keys = keys_of(condition, code_of(pa.int64()))
         if isinstance(condition, IsNull) or (keys and keys.is_inverse):
             names.append(stem + PRESENCE + first)
-        if keys and keys.singles is not None and len(keys.singles) <= FEW_VALUES:
-            names += [stem + VALUES + first + key for key in keys.singles.to_pylist()]
-            names += [stem + HASHES + first + term for term in terms_for(keys.singles).to_pylist()]
+        if keys and keys.are_single and len(keys.ranges) <= FEW_VALUES:
+            names += [stem + VALUES + first + key for key, _ in keys.ranges]
+            names += [stem + HASHES + first + term for term in terms_of(keys).to_pylist()]
         return names
 
 

@@ -7,10 +7,19 @@ import pyarrow as pa
 
 from index.columns.directory import Head
 from index.columns.lanes import LaneData
-from index.filters.word_keys import WHOLE_BYTES, Cells, Words, irregular, sorted_words, split_words
+from index.filters.word_keys import (
+    WHOLE_BYTES,
+    Cells,
+    Words,
+    has_capitals,
+    irregular,
+    sorted_words,
+    split_words,
+)
 from index.indexes.postings import Listing
 
 IRREGULAR = b"\xff"  # The key of the texts whose words their other keys do not simply spell out.
+CAPITALS = b"\xfe"  # That of the other texts that have a capital letter.
 
 
 class WordWriter:
@@ -29,8 +38,10 @@ class WordWriter:
         self.split_waiting()
         numbers = data.rows - np.uint32(head.first) + np.uint32(self.next_number)
         pieces = list(split_words(data.values))
-        if len(odd := numbers[irregular(data.values, pieces)]):
-            self._pieces.append(Words(_cell_of(IRREGULAR), np.zeros(len(odd), np.uint32), odd))
+        is_odd = irregular(data.values, pieces)
+        for key, marked in ((IRREGULAR, is_odd), (CAPITALS, has_capitals(data.values) & ~is_odd)):
+            if len(own := numbers[marked]):
+                self._pieces.append(Words(_cell_of(key), np.zeros(len(own), np.uint32), own))
         self._pieces += [each._replace(texts=numbers.take(each.texts)) for each in pieces]
         self.next_number += head.stop - head.first
 

@@ -1,7 +1,5 @@
 """A plan as text."""
 
-from collections.abc import Iterator
-
 from index.filters import (
     FALSE,
     TRUE,
@@ -11,24 +9,19 @@ from index.filters import (
     Condition,
     Fails,
     Filter,
-    IsNull,
     Or,
-    Search,
     conditions_of,
 )
 from index.format import ranges
 from index.format.manifest import ID_COLUMN
 from index.format.marks import DELETED
-from index.indexes.building import KINDS
 from index.indexes.interface import sought
-from index.indexes.slab import SlabIndex
+from index.indexes.lookup import usual_way, ways_to_decide
 from index.query.matcher import Matcher
 from index.query.plan import Plan
 from index.query.views import ViewVersion
 from index.scan import BitmapLiteral
-from index.values import is_text
 from index.values.display import printable
-from index.values.types import LIST, OBJECT
 
 _MOST_SHOWN = 40
 _MOST_SLABS = 16  # Of the newest, which stand for the rest.
@@ -70,35 +63,8 @@ def _ways(matcher: Matcher, condition: Condition | ComparePaths) -> list[str]:
         return ["ids"]
     slabs = matcher.version.catalog.slabs
     slabs = [slab for slab in slabs if not slab.id][:1] + slabs[-_MOST_SLABS:]
-    each = matcher.version.in_waves(lambda s: list(_ways_in(matcher.index_of(s), condition)), slabs)
-    usual = "words" if isinstance(condition, Search) else "presence"
-    return list(dict.fromkeys(way for own in each for way in own)) or [usual]
-
-
-def _ways_in(index: SlabIndex, condition: Condition) -> Iterator[str]:
-    if isinstance(condition, Search):
-        lanes = None if (found := index.searched(condition)) is None else found[0]
-    else:
-        lanes = index.lanes(condition.path, condition.reads_quoted)
-    if lanes is None or index.unnamed(condition.path):
-        yield "rows"
-    for lane in () if isinstance(condition, IsNull) else lanes or ():
-        if condition.reads_whole and lane.type in (OBJECT, LIST):
-            yield "rows"
-        if not condition.reads(lane.type) or lane.type == LIST:
-            continue
-        if condition.is_on_times and is_text(lane.type):
-            lane = index.spelled(lane) or lane
-        costs = {name: KINDS[name].cost(lane, condition) for name in lane.head.indexes}
-        needs = condition.word_needs
-        if (costs.get("values") or 1) < 1:
-            yield "values"
-        elif costs.get("words") and needs and (needs.exact or lane.head.zones):
-            yield "words"
-        else:
-            yield from (name for name, cost in costs.items() if cost is not None)
-            if lane.head.zones or costs.get("values") is None:
-                yield "lane" if lane.head.zones else "rows"
+    each = matcher.version.in_waves(lambda s: ways_to_decide(matcher.index_of(s), condition), slabs)
+    return list(dict.fromkeys(way for own in each for way in own)) or [usual_way(condition)]
 
 
 def _bracketed(node: Filter, nested: bool = False) -> str:

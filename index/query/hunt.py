@@ -21,7 +21,7 @@ from index.filters.indicators import Indicators
 from index.format.ids import NO_ROWS, both, either, ids_in
 from index.format.manifest import Field
 from index.indexes.slab import SlabIndex
-from index.indexes.words import WORD_INDEX, holders_of_any, lanes_among, rows_with_values, share_of
+from index.indexes.words import WordedLanes, holders_of_any, rows_with_values, share_of
 from index.query.fetch import read
 from index.query.matcher import Matcher
 from index.query.summaries.batches import shares_of
@@ -149,24 +149,27 @@ class _SlabSearch:
         numbers, at = self._found_in(values)
         return numbers, rows[at]
 
-    def _candidates(self) -> Iterator[tuple[Head, BitMap | None]]:
-        """Yield the lanes that may hold an indicator, each with any share of the word index."""
+    def _candidates(self) -> list[tuple[Head, BitMap | None]]:
+        """Return the lanes that may hold an indicator, each with any share of the word index."""
         index, indicators, fields = self._index, self._indicators, self._manifest.by_id
         directory = index.directory
         if index.slab.recipe != self._manifest.recipe:
             outdated = (head for head in directory.heads if not head.is_true_of(fields[head.field]))
             self._unread = {head.field: self._among for head in outdated}
-        heads = directory.unworded + (directory.numbers if indicators.may_be_in_number else [])
-        numbers = (
-            None if indicators.keys is None else holders_of_any(index.records, indicators.keys)
-        )
-        heads += directory.worded if numbers is None else lanes_among(directory, numbers)
-        outdated_fields = set(self._unread)
-        for head in heads:
-            is_read = fields[head.field].dropped or head.field in outdated_fields
-            if not is_read and head.place[-1:] != (POOLED_KEYS,):
-                is_narrowed = numbers is not None and WORD_INDEX.name in head.indexes
-                yield head, share_of(head, numbers) if numbers and is_narrowed else None
+        worded, keys = WordedLanes.of(index.records), indicators.keys
+        plain = worded.others + (directory.numbers if indicators.may_be_in_number else [])
+        shares: list[tuple[Head, BitMap | None]] = [(head, None) for head in plain]
+        if keys is None:
+            shares += [(head, None) for head in worded.heads]
+        else:
+            numbers = holders_of_any(index.records, keys)
+            shares += [(head, share_of(head, numbers)) for head in worded.among(numbers)]
+        skipped = {*self._unread, *(field.id for field in fields.values() if field.dropped)}
+        return [
+            (head, share)
+            for head, share in shares
+            if head.field not in skipped and head.place[-1:] != (POOLED_KEYS,)
+        ]
 
     def _path(self, field: Field, place: Place) -> str:
         path = Path(field.name, steps_of(place) or (), "", pa.null())

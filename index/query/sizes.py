@@ -6,18 +6,15 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from index.columns.directory import CHUNK, DICTIONARY, HASHES, VALUES
+from index.columns.directory import CHUNK, DICTIONARY
 from index.columns.leaves import keys_in
 from index.filters.paths import innermost, is_open
 from index.format import ranges
 from index.format.manifest import Field, Manifest, Target
-from index.format.slabs import WORDS
+from index.indexes.building import KINDS
 from index.indexes.slab import SlabIndex
 from index.query.matcher import Matcher
 from index.values import is_keyed
-
-_ZONE_BYTES = 24
-_RECORDS = {"values": (VALUES,), "hashes": (HASHES,), "lane": (CHUNK, DICTIONARY)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,21 +56,18 @@ def describe_indexes(matcher: Matcher) -> list[IndexInfo]:
 
 
 def _in_slab(index: SlabIndex) -> Iterator[tuple[str, str, int]]:
-    fields, worded = index.version.manifest.by_id, index.directory.worded
-    words = sum(head.distinct or head.count for head in worded)
-    word_bytes = index.records.size_of(WORDS) / words if worded else 0
+    fields = index.version.manifest.by_id
     for head in index.directory.heads:
         field = fields[head.field]
         if field.dropped or not head.is_true_of(field):
             continue
         name = ".".join([field.name, *(key[1:] or key for key in keys_in(head.place))])
-        for kind in (*head.indexes, *["lane"] * bool(head.zones)):
-            size = sum(index.records.size_of(head.name_of(n)) for n in _RECORDS.get(kind, ()))
-            size += _ZONE_BYTES * len(head.zones) * (kind == "zones")
+        yield from ((name, kind, KINDS[kind].size(index.lane(head))) for kind in head.indexes)
+        if head.zones:
             yield (
                 name,
-                kind,
-                size + round(word_bytes * (head.distinct or head.count) * (kind == "words")),
+                "lane",
+                sum(map(index.records.size_of, map(head.name_of, (CHUNK, DICTIONARY)))),
             )
 
 

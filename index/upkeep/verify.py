@@ -23,7 +23,8 @@ from index.format.version import TableVersion
 from index.indexes.building import KINDS, lane_data
 from index.indexes.postings import Listing, Postings
 from index.indexes.slab import SlabIndex
-from index.indexes.words import WordWriter
+from index.indexes.word_writer import WordWriter
+from index.indexes.words import WordedLanes
 from index.indexes.zones import bounds_name
 from index.values import LOOSE, encode_keys
 from index.values.types import is_moment
@@ -93,7 +94,10 @@ def _in_slab(version: TableVersion, slab: Slab) -> Iterator[str]:
 
 class _Indexes:
     def __init__(self, index: SlabIndex) -> None:
-        self._index, self._words = index, list[tuple[Head, LaneData]]()
+        self._index = index
+        self._worded: dict[Head, LaneData | None] = dict.fromkeys(
+            WordedLanes.of(index.records).heads
+        )
         self._heads = {(h.field, h.place, h.type): h for h in index.directory.heads}
 
     def problems(self, fields: list[Field]) -> Iterator[str]:
@@ -101,7 +105,8 @@ class _Indexes:
         ids, rows = ids_in(index.slab.bucket, index.stored), positions_of(index.stored)
         for field in fields:
             arrays = [batch.arrays[0] for batch in version.rows.take(ids, [field], keep=False)]
-            for data in lane_data(pa.chunked_array(arrays, field.type), rows, version.limits):
+            named = {head.place for head in index.directory.heads if head.field == field.id}
+            for data in lane_data(pa.chunked_array(arrays, field.type), rows, named):
                 name = ".".join([field.name, *(key[1:] for key in keys_in(data.place))])
                 head = self._heads.pop((field.id, data.place, data.type), None)
                 wrong = ["lanes"] if head is None else self._wrong_in(field, head, data)
@@ -109,8 +114,9 @@ class _Indexes:
         if self._heads:
             yield "there are lanes for values that no row has"
         writer = WordWriter()
-        for head, data in sorted(self._words, key=lambda pair: pair[0].words_at):
-            writer.add(data, head)
+        for head, texts in self._worded.items():
+            if texts is not None:
+                writer.add(texts, head)
         if not _lists_the_same(Postings(index.records, WORDS), writer.listing()):
             yield "the words differ from the rows"
 
@@ -130,8 +136,8 @@ class _Indexes:
         for kind in (KINDS[name] for name in head.indexes if KINDS[name].record):
             if not _lists_the_same(kind.postings(lane), kind.listing(data)):
                 yield kind.name
-        if "words" in head.indexes:
-            self._words.append((head, data))
+        if head in self._worded:
+            self._worded[head] = data
 
 
 def _cuts(head: Head, rows: Positions) -> list[int]:

@@ -11,25 +11,21 @@ import pyarrow.compute as pc
 from pyroaring import BitMap
 
 from index.bitmap.keys import big_endian, buckets_of
-from index.bitmap.posting import BUCKET_BITS, bitmap_of
+from index.bitmap.posting import bitmap_of
 from index.errors import DuplicateKeyError
 from index.format import ranges
 from index.format.ids import ids_of
 from index.format.ranges import Ranges
-from index.format.records import Keeper
 from index.format.slabs import Slab
 from index.format.version import TableVersion
 from index.indexes.hashes import hashed
-from index.indexes.keys import key_holders, recoded
-from index.indexes.slab import SlabIndex
-from index.indexes.values import VALUE_INDEX
+from index.indexes.keys import key_holders, keys_in, recoded
 from index.values import decode_keys, encode_keys
 from index.values.buffers import raw_values, valid
 from index.values.display import show_rank
 from index.values.domain import domain_of
 from persist.bulk import (
     BytesCodec,
-    Cache,
     Columns,
     Ints,
     binary_array,
@@ -114,19 +110,16 @@ class LoadKeys:
         field = version.manifest.by_id[version.manifest.key or b""]
 
         def run(slab: Slab) -> Iterator[Columns]:
-            (lane,) = SlabIndex(version, slab, Keeper(Cache(0))).lanes(field.whole) or []
-            for page in VALUE_INDEX.postings(lane).pages(keep=False):
-                owners, positions = page.numbers_of(np.arange(len(page.terms)))
-                ids = np.add(positions, slab.bucket << BUCKET_BITS, dtype=np.int64)
-                keys, _ = recoded(page.terms, lane.type, field.type)
-                yield Columns.of(take(keys, owners), big_endian(ids))
+            return (
+                Columns.of(keys, big_endian(ids)) for keys, ids in keys_in(version, slab, field)
+            )
 
         def pieces() -> _Sorted:
             runs = [_joined(run(slab)) for slab in version.catalog.slabs]
             for rows in merge_runs(runs, BytesCodec(), 0):
                 yield rows.keys, buckets_of(rows.vals)
 
-        return cls(field.type, pieces, keep_last, version.limits.slab_bytes)
+        return cls(field.type, pieces, keep_last, version.limits.sort_bytes)
 
     def in_table(self, version: TableVersion, wanted: Ranges = ranges.EVERY_ID) -> Clashes:
         """Return the clashes with the `wanted` rows, even deleted ones, and maybe with others."""

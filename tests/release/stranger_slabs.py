@@ -158,7 +158,8 @@ def terms_of(key, has_dictionary):
     pairs = [" ".join(pair) for pair in pairwise(words) if max(map(len, pair)) <= 3]
     terms = [each.encode() for each in words + pairs]
     is_odd = any(len(term) > 16 for term in terms) or b"\x1b" in key or not key.isascii()
-    return {*map(shortened, terms), *[b"\xff"] * (is_odd and not has_dictionary)}
+    marks = [b"\xff"] if is_odd else [b"\xfe"] * (key != key.lower())
+    return {*map(shortened, terms), *marks * (not has_dictionary)}
 
 
 def from_planes(planes, count):

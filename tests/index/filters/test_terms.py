@@ -182,7 +182,8 @@ def test_what_a_pattern_needs(pattern, needs):
     for ignore_case in (False, True):
         asked = like_needs(pattern, ignore_case)
         assert asked.needs == written_needs(needs)
-        assert (asked.inside, asked.exact) == (("", False) if needs else ("word", ignore_case))
+        assert (asked.inside, asked.exact) == (("", False) if needs else ("word", True))
+        assert asked.is_cased == (not needs and not ignore_case)
 
 
 @pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])

@@ -185,9 +185,10 @@ def test_many_indicators(tmp_path):
 @pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])
 def test_the_words_narrow_a_pattern_and_lose_no_row(db, operator):
     odd = ["a" * 20 + "needle", "needle\u0301", "\x1b[1needle", "\u212aneedle"]
-    texts = [f"line {n}" for n in range(20_000)] + ["two Needles", "a needle.", "need le", *odd]
+    texts = [f"line {n}" for n in range(20_000)] + ["two Needles", "The needle", "need le", *odd]
+    texts += [f"a needle {n}." for n in range(50)]
     table = db.create_table("t", pa.table({"x": texts}))
-    for letters in ("needle", "Needle", "1needle", "kneedle"):
+    for letters in ("needle", "Needle", "1needle", "kneedle", "1999"):
         fold = str.lower if operator == "ILIKE" else str
         page = table.page(f"x {operator} '%{letters}%'", descending=False)
         assert page.ids == [n for n, text in enumerate(texts) if fold(letters) in fold(text)]
