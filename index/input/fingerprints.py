@@ -48,7 +48,7 @@ def fingerprints(
     def read(entry: InputFile, keep: bool) -> Fingerprint | Exception:
         try:
             found = _fingerprint(with_bytes(entry, settings.limits), settings, marks, feed)
-        except (InputError, NotFoundError, StorageError) as error:
+        except Exception as error:
             if not is_about_one_file(error):
                 raise
             return error

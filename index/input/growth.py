@@ -3,17 +3,15 @@
 import re
 from bisect import bisect_left
 from contextlib import closing, suppress
-from copy import copy
+from dataclasses import replace
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from index.errors import InputError
-from index.input.formats import DELIMITED, format_of, last_record
-from index.input.formats.catalog import FORMATS
-from index.input.formats.envelopes import JsonFormat
-from index.input.inference.survey import read_cells
+from index.input.formats import DELIMITED, format_of, is_json, last_record
+from index.input.inference.bad_rows import read_cells
 from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content, open_contents, reopen
@@ -47,7 +45,7 @@ class Ending:
     def __init__(self, content: Content, settings: Settings) -> None:
         self._content, self._settings = content, settings
         self._format = format_of(content, settings, Notes())
-        self._is_json = isinstance(FORMATS.get(self._format), JsonFormat)
+        self._is_json = is_json(self._format)
 
     @property
     def kind(self) -> Kind:
@@ -143,8 +141,7 @@ class Ending:
         alone = [Document(document.entry._replace(data=before + record, span=span, witness=(0, 0)))]
 
         def has_rows(skip_bad_rows: bool) -> bool:
-            settings = copy(self._settings)
-            settings.skip_bad_rows = skip_bad_rows
+            settings = replace(self._settings, skip_bad_rows=skip_bad_rows)
             runs = read_cells(reopen(alone, settings.limits), self._format, settings, Notes())
             return sum(cells.rows for cells in runs) > 0
 

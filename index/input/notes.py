@@ -24,6 +24,11 @@ class Notes:
         self._first.setdefault(kind, text)
         self._counts[kind] += 1
 
+    def add_once(self, kind: str, text: str) -> None:
+        """Like `add`, but the note does not say how many more there were."""
+        if not self.has(kind):
+            self.add(kind, text)
+
     def has(self, kind: str) -> bool:
         return kind in self._first
 

@@ -1,7 +1,7 @@
 """The settings of a load: its own options, those that the table remembers, and the limits."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -11,7 +11,6 @@ from index.input.columns import ByName
 from index.values import LOOSE, parse_type
 
 Known = Mapping[str, pa.DataType]
-FormerTypes = Mapping[str, Sequence[pa.DataType]]  # Of the columns that `set_type` has changed.
 
 
 @dataclass(frozen=True)
@@ -96,6 +95,7 @@ def after_rename(remembered: Mapping[str, Any], old: str, new: str | None) -> di
     return result
 
 
+@dataclass
 class Settings:
     """Everything that decides how data is read.
 
@@ -103,30 +103,25 @@ class Settings:
     file plainly shows something else.
     """
 
-    def __init__(
-        self,
-        given: Options,
-        earlier: Options,
-        known: Known,
-        limits: InputLimits,
-        skip_bad_rows: bool,
-        strict: bool,
-        former_types: FormerTypes,
-        named: frozenset[str] = frozenset(),
-        replacing_key: str | None = None,
-    ) -> None:
-        self.replacing_key = replacing_key
-        self.given, self.earlier, self.limits = given, earlier, limits
-        self.skip_bad_rows, self.strict = skip_bad_rows, strict
-        self.known, self.former_types = ByName(known), ByName(former_types)
-        self.named = ByName(dict.fromkeys(named, True))
+    given: Options = field(default_factory=Options)
+    earlier: Options = field(default_factory=Options)
+    limits: InputLimits = field(default_factory=InputLimits)
+    skip_bad_rows: bool = False
+    strict: bool = False  # The table's types cannot change.
+    types: Known = field(default_factory=dict)  # Of the table's columns.
+    named: frozenset[str] = frozenset()  # Those of them whose type the user has chosen.
+    replacing_key: str | None = None  # The table's key, if the rows replace those that have it.
+
+    def __post_init__(self) -> None:
+        given, earlier = self.given, self.earlier
+        self.known, self._named = ByName(self.types), ByName(dict.fromkeys(self.named))
         self.given_types, self.earlier_types = ByName(given.types), ByName(earlier.types)
         self.given_times, self.earlier_times = (ByName(o.time_format) for o in (given, earlier))
         self.nulls = tuple(given.null or earlier.null)
         self.filename = given.filename or earlier.filename
         self.pattern = given.pattern or earlier.pattern or ""
         # If the table has a column "a.b", flatten "a" too, or filters on a.b would miss new rows.
-        dotted = {name.partition(".")[0] for name in known if "." in name}
+        dotted = {name.partition(".")[0] for name in self.types if "." in name}
         whole = {name for name in dotted if _holds_objects(self.known.get(name))}
         self.flatten = {n.casefold() for n in (*given.flatten, *earlier.flatten, *(dotted - whole))}
 
@@ -136,7 +131,7 @@ class Settings:
 
     def is_named(self, name: str) -> bool:
         """Whether the user has named a column's type, by an option or by `set_type`."""
-        sources = self.given_types, self.earlier_types, self.former_types, self.named
+        sources = self.given_types, self.earlier_types, self._named
         return any(source.spelling(name) for source in sources)
 
     def type_of(self, name: str) -> pa.DataType | None:

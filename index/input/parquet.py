@@ -27,7 +27,6 @@ _NANOSECOND_RANGE = 2**63 // 1000  # In microseconds.
 class Groups:
     """Consecutive row groups of one Parquet file."""
 
-    document: Document
     packed: bool  # The file is inside a compressed stream or an archive.
     numbers: range
     first_row: int
@@ -35,20 +34,20 @@ class Groups:
     schema: pa.Schema
     int96_unit: str
 
-    def read(self, limits: InputLimits) -> Iterator[pa.RecordBatch]:
+    def read(self, document: Document, limits: InputLimits) -> Iterator[pa.RecordBatch]:
         if not self.rows:
             yield no_rows(self.schema)
             return
         row = self.first_row
-        with _opened(self.document, self.packed, limits) as stored:
-            metadata = _file(stored, self.document).metadata
+        with _opened(document, self.packed, limits) as stored:
+            metadata = _file(stored, document).metadata
             # Each row group gets a new reader, since a reader keeps memory for all it has read.
             for number in range(
                 self.numbers.start, min(self.numbers.stop, metadata.num_row_groups)
             ):
                 coded, rows = _how_to_read(metadata.row_group(number), limits)
                 options = {"metadata": metadata, "read_dictionary": coded}
-                file = _file(stored, self.document, self.int96_unit, **options)
+                file = _file(stored, document, self.int96_unit, **options)
                 for batch in file.iter_batches(rows, row_groups=[number], use_threads=False):
                     yield _with_named_range(batch, row)
                     row += len(batch)
@@ -64,10 +63,10 @@ def split_parquet(document: Document, packed: bool, limits: InputLimits) -> list
     for stop, size in enumerate(sizes, 1):
         rows += size
         if rows >= limits.piece_rows:
-            parts.append(Groups(document, packed, range(start, stop), first, rows, schema, unit))
+            parts.append(Groups(packed, range(start, stop), first, rows, schema, unit))
             start, first, rows = stop, first + rows, 0
     if rows or not parts:
-        parts.append(Groups(document, packed, range(start, len(sizes)), first, rows, schema, unit))
+        parts.append(Groups(packed, range(start, len(sizes)), first, rows, schema, unit))
     return parts
 
 

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from index.errors import InputError
 from index.input.options import Settings
+from index.input.origins.contents import changed
 from index.input.origins.fetching import fetched
 from index.input.origins.listing import Document
 
@@ -21,30 +21,25 @@ class Piece(ABC):
     rows: int
     settings: Settings
     constants: dict[str, pa.Array]  # The columns that hold one value for each document.
+    documents: list[Document]  # Those that its rows come from.
 
     @abstractmethod
     def _batches(self) -> Iterator[pa.RecordBatch]: ...
 
-    @abstractmethod
-    def _changed(self) -> InputError: ...
-
     @property
-    @abstractmethod
     def lone_document(self) -> Document | None:
         """The document that `read` will open, if there is exactly one."""
-
-    @abstractmethod
-    def with_document(self, document: Document) -> "Piece": ...
+        return self.documents[0] if len(self.documents) == 1 else None
 
     def read(self) -> Iterator[pa.RecordBatch]:
         rows = 0
         for batch in self._batches():
             rows += batch.num_rows
             if rows > self.rows:
-                raise self._changed()
+                raise changed(self.documents)
             yield batch
         if rows != self.rows:
-            raise self._changed()
+            raise changed(self.documents)
 
     def _with_constants(self, batch: pa.RecordBatch, origins: np.ndarray | None) -> pa.RecordBatch:
         if self.constants:
@@ -66,5 +61,5 @@ def read_pieces(pieces: Iterable[Piece]) -> Iterator[pa.RecordBatch]:
     for document in documents:
         piece = waiting.popleft()
         if document:
-            piece = piece.with_document(Document(next(entries), document.member))
+            piece = replace(piece, documents=[Document(next(entries), document.member)])
         yield from piece.read()

@@ -12,8 +12,9 @@ from index.errors import InputError
 from index.input.columns import ByName, check_width
 from index.input.constants import file_columns
 from index.input.formats import DELIMITED, format_of
+from index.input.inference.bad_rows import read_cells
 from index.input.inference.decision import Readings, StoredTexts, decide
-from index.input.inference.survey import Survey, read_cells
+from index.input.inference.survey import Survey
 from index.input.notes import Notes
 from index.input.options import InputLimits, Settings
 from index.input.origins.contents import Content, open_contents
@@ -29,22 +30,27 @@ _MOST_BUNDLED = 1000
 
 
 @dataclass
+class Part:
+    """What the first pass found in some documents. It becomes one piece."""
+
+    found: Survey | Groups
+    documents: list[Document]
+    rows: list[int]  # Of each document.
+    kept: Kept = field(default_factory=list)
+
+
+@dataclass
 class Findings:
     """What the first pass found in some files, in their order."""
 
-    parts: list[Survey | Groups] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
-    kept: dict[int, Kept] = field(default_factory=dict)  # By the position of the part.
-    # For each part: the real name of each document's file, and the document's number of rows.
-    counts: list[list[tuple[str, int]]] = field(default_factory=list)
 
     def spooled(self, spool: Spool) -> "Findings":
         """Move what a worker has kept out of memory, or else let go of it."""
-        self.kept = {
-            at: runs
-            for at, runs in self.kept.items()
-            if all(run.move_to(spool) for run in runs if isinstance(run, Packed))
-        }
+        for part in self.parts:
+            if not all(run.move_to(spool) for run in part.kept if isinstance(run, Packed)):
+                part.kept = []
         return self
 
 
@@ -106,12 +112,11 @@ class _Surveyor:
         parts = split_parquet(document, content.is_packed, self._settings.limits)
         self._keeper.room -= len(document.entry.data or b"")
         kept = document if self._keeper.room >= 0 else _without_copy(document)
-        self._findings.parts += [replace(part, document=kept) for part in parts]
-        self._findings.counts += [[(document.entry.ref.name, part.rows)] for part in parts]
+        self._findings.parts += [Part(groups, [kept], [groups.rows]) for groups in parts]
 
     def _text(self, format: str, contents: Iterable[Content]) -> None:
         survey, found = Survey(format), self._findings
-        parsed = found.kept[len(found.parts)] = []
+        parsed: Kept = []
         rows = Counter[int]()
 
         def listed() -> Iterator[Content]:
@@ -128,8 +133,8 @@ class _Surveyor:
                 parsed.clear()  # The keeper takes nothing more, so the documents are read again.
             else:
                 parsed.append(kept)
-        found.parts.append(survey)
-        found.counts.append([(d.entry.ref.name, rows[at]) for at, d in enumerate(survey.documents)])
+        counts = [rows[at] for at in range(len(survey.documents))]
+        found.parts.append(Part(survey, survey.documents, counts, parsed))
 
 
 def _rows_by_document(cells: Cells) -> dict[int, int]:
@@ -148,56 +153,52 @@ def _without_copy(document: Document) -> Document:
 
 
 def plan(
-    findings: Iterable[Findings], settings: Settings, notes: Notes, stored: StoredTexts | None
+    parts: Sequence[Part], settings: Settings, notes: Notes, stored: StoredTexts | None
 ) -> list[Piece]:
-    parts: list[tuple[Survey | Groups, Kept | None]] = []
-    for found in findings:
-        parts += [(part, found.kept.get(at)) for at, part in enumerate(found.parts)]
-        notes.merge(found.notes)
-    surveys = [part for part, _ in parts if isinstance(part, Survey)]
+    """A piece for each part."""
+    surveys = [part.found for part in parts if isinstance(part.found, Survey)]
     decided = iter(decide(surveys, settings, notes, stored))
-    documents = [p.documents if isinstance(p, Survey) else [p.document] for p, _ in parts]
-    constants = file_columns([each for some in documents for each in some], settings)
+    constants = file_columns([each for part in parts for each in part.documents], settings)
     pieces: list[Piece] = []
     names, start, zones = dict.fromkeys(constants), 0, ZoneWatch(settings, notes)
-    for (part, kept), some in zip(parts, documents, strict=True):
-        readings = next(decided) if isinstance(part, Survey) else {}
-        own = readings if isinstance(part, Survey) else dict.fromkeys(part.schema.names)
-        for name, kind in _types_as_written(part, readings):
+    for part in parts:
+        found, documents = part.found, part.documents
+        readings = next(decided) if isinstance(found, Survey) else {}
+        types = _types_as_written(found, readings)
+        for name, kind in types.items():
             zones.see(name, kind)
-        added = _added(list(constants), ByName(own), some, settings)
-        values = {name: constants[name][start : start + len(some)] for name in added}
-        # A slice would be pickled with the whole of its array.
-        values = {name: pa.concat_arrays([array]) for name, array in values.items()}
-        if isinstance(part, Groups):
-            pieces.append(ParquetPiece(part.rows, settings, values, part))
+        # A slice would be pickled with the whole of its array, so each is copied.
+        values = {
+            name: pa.concat_arrays([constants[name][start : start + len(documents)]])
+            for name in _added(list(constants), ByName(types), documents, settings)
+        }
+        if isinstance(found, Groups):
+            pieces.append(ParquetPiece(found.rows, settings, values, documents, found))
         else:
             # The evidence is large, and the second pass has no use for it.
-            survey = replace(part, columns={})
-            rows = part.rows if readings else 0
-            pieces.append(TextPiece(rows, settings, values, survey, readings, kept))
-        names |= dict.fromkeys(own)
-        start += len(some)
+            survey, rows = replace(found, columns={}), found.rows if readings else 0
+            pieces.append(TextPiece(rows, settings, values, documents, survey, readings, part.kept))
+        names |= dict.fromkeys(types)
+        start += len(documents)
     check_width(names, settings.limits.columns, "the input")
     _note_unused_options(list(names), settings, notes)
     return pieces
 
 
-def _types_as_written(
-    part: Survey | Groups, readings: Readings
-) -> Iterator[tuple[str, pa.DataType]]:
+def _types_as_written(found: Survey | Groups, readings: Readings) -> dict[str, pa.DataType]:
     """Text is read as the table's type, which hides whether its times had a zone."""
-    if isinstance(part, Groups):
-        yield from zip(part.schema.names, part.schema.types, strict=True)
-        return
+    if isinstance(found, Groups):
+        return dict(zip(found.schema.names, found.schema.types, strict=True))
+    types = {}
     for name, reading in readings.items():
         # A log format says for itself in which zone its times are.
-        differs = part.columns[name].other_zoning and name not in part.style.types
-        yield name, with_other_zoning(reading.type) if differs else reading.type
+        differs = found.columns[name].other_zoning and name not in found.style.types
+        types[name] = with_other_zoning(reading.type) if differs else reading.type
+    return types
 
 
 def _added(
-    names: list[str], own: ByName[object], documents: list[Document], settings: Settings
+    names: list[str], own: ByName[pa.DataType], documents: list[Document], settings: Settings
 ) -> list[str]:
     """The file name and partition columns to add: those that the documents do not have."""
     if settings.filename and own.spelling(settings.filename):

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from index.errors import InputError
 from index.input.columns import from_keys
 from index.input.inference.decision import Readings
 from index.input.inference.mixed import as_loose
 from index.input.inference.reading import Reading, takes_text, without_nulls
 from index.input.inference.survey import Survey
+from index.input.origins.contents import changed
 from index.input.origins.listing import Document
 from index.input.parquet import Groups
 from index.input.pieces import Piece
@@ -29,22 +29,16 @@ from index.values.parsing.checks import MisfitError
 class TextPiece(Piece):
     survey: Survey
     readings: Readings
-    kept: Kept | None = None  # What the survey parsed, if there was room to keep it.
+    kept: Kept  # What the survey parsed, if there was room to keep it.
 
     @property
     def lone_document(self) -> Document | None:
-        documents = self.survey.documents
-        return documents[0] if len(documents) == 1 and not self.kept else None
-
-    def with_document(self, document: Document) -> Piece:
-        return replace(self, survey=replace(self.survey, documents=[document]))
-
-    def _changed(self) -> InputError:
-        return self.survey.changed()
+        return None if self.kept else super().lone_document
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         if self.readings:
-            for run in self.kept or self.survey.read_again(self.settings):
+            survey = replace(self.survey, documents=self.documents)
+            for run in self.kept or survey.read_again(self.settings):
                 yield self._batch(run.cells() if isinstance(run, Packed) else run)
 
     @cached_property
@@ -66,7 +60,7 @@ class TextPiece(Piece):
                 name, values = self._spellings[spelling], self._column(column, spelling)
                 arrays[name] = _either(arrays[name], values) if name in arrays else values
             elif spelling not in cells.style.unnamed:
-                raise self._changed()
+                raise changed(self.documents)
         # A batch of empty objects needs a column to have rows.
         for name in self._twins or ([] if arrays else list(self.readings)[:1]):
             arrays.setdefault(name, pa.nulls(cells.rows, self.readings[name].type))
@@ -79,7 +73,7 @@ class TextPiece(Piece):
         try:
             values = self._values(column.dictionary, self.readings[name])
         except MisfitError:
-            raise self._changed() from None
+            raise changed(self.documents) from None
         in_order = self.survey.style.json and len(values) == len(column)
         return values if in_order else values.take(column.indices)
 
@@ -106,19 +100,8 @@ def _either(one: pa.Array, other: pa.Array) -> pa.Array:
 class ParquetPiece(Piece):
     groups: Groups
 
-    @property
-    def lone_document(self) -> Document:
-        return self.groups.document
-
-    def with_document(self, document: Document) -> Piece:
-        return replace(self, groups=replace(self.groups, document=document))
-
-    def _changed(self) -> InputError:
-        name = self.groups.document.name
-        return InputError(f"{name} changed while it was being read. Load it again")
-
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        place = f"{self.groups.document.name}: "
-        for batch in self.groups.read(self.settings.limits):
-            for part in adjusted(batch, self.settings, place):
+        (document,) = self.documents
+        for batch in self.groups.read(document, self.settings.limits):
+            for part in adjusted(batch, self.settings, f"{document.name}: "):
                 yield self._with_constants(part, None)

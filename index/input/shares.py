@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from index.input.origins.listing import InputFile, Span
-from index.input.text.repeats import count_of
+from index.input.text.decoding import count_of
 
 # Inside a JSON value a comma would stand here, so this is between two rows, even indented ones.
 _BETWEEN_ROWS = re.compile(rb"\}\r?\n(?=\{)")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pyarrow as pa
@@ -18,7 +18,7 @@ from index.input.columns import check_width
 from index.input.files import Files, check_options, find_entries, is_piped
 from index.input.memory import is_repeatable, is_tabular, peek, read_memory
 from index.input.notes import Notes
-from index.input.options import FormerTypes, InputLimits, Known, Options, Settings, merged
+from index.input.options import InputLimits, Known, Options, Settings, merged
 from index.input.origins.fetching import spooled
 from index.input.origins.listing import InputFile, Listing
 from index.input.origins.names import named_format
@@ -26,6 +26,9 @@ from index.input.pieces import Piece, read_pieces
 from index.input.time_zones import ZoneWatch
 from index.notes import note
 from index.values import LOOSE
+
+if TYPE_CHECKING:
+    from index.input.planning import Findings
 
 _SURVEY_SHARE = 0.3  # Of the progress over files.
 
@@ -37,23 +40,20 @@ class Source:
     """The data of one load. Every fault of the data is an `InputError`."""
 
     options: dict[str, Any]  # What the table should remember once this load is committed.
-    _earlier: Options
-    _limits: InputLimits
+    _settings: Settings
     _data: object = None
     _entries: Sequence[InputFile] | None = None  # None for data that is not in files.
-    _given: Options = field(default_factory=Options)
     listing: Listing = field(default_factory=Listing)
-    _skip_bad_rows: bool = False
     new_only: bool = False
-    _strict: bool = False
-    former_types: FormerTypes = field(default_factory=dict)
-    named: frozenset[str] = frozenset()  # The table's columns whose type the user has chosen.
     stored_texts: Callable[[str], pa.Array] | None = None  # Gives some values of a text column.
     mixed: frozenset[str] = frozenset()  # Columns to read as `LOOSE`, whatever their type is.
-    replacing_key: str | None = None  # The table's key, if the rows replace those that have it.
     quiet: bool = False  # It writes no notes.
     # Once the files have been surveyed: the real name of each, in order, with its number of rows.
     counts: list[tuple[str, int]] = field(default_factory=list)
+
+    @property
+    def limits(self) -> InputLimits:
+        return self._settings.limits
 
     @property
     def entries(self) -> Sequence[InputFile]:
@@ -75,16 +75,19 @@ class Source:
     def with_pipes_copied(self) -> Iterator["Source"]:
         """The same load, which can read its pipes and file objects again until the block ends."""
         with ExitStack() as cleanup:
-            copies = [spooled(entry, self._limits, cleanup) for entry in self.entries]
+            copies = [spooled(entry, self.limits, cleanup) for entry in self.entries]
             yield self if self._entries is None else replace(self, _entries=copies)
 
     def only(self, entries: Sequence[InputFile]) -> "Source":
         """The same load, of just these entries."""
         return replace(self, _entries=entries, counts=[])
 
+    def with_settings(self, **changes: Any) -> "Source":
+        return replace(self, _settings=replace(self._settings, **changes))
+
     def may_mix(self, column: str) -> bool:
         """Whether the data could be read again with this column among the `mixed`."""
-        is_named = self.settings({}).is_named(column)
+        is_named = self._settings.is_named(column)
         return bool(self._entries) and column not in self.mixed and not is_named
 
     def listed_again(self) -> "Source":
@@ -128,30 +131,32 @@ class Source:
         from index.input.spool import Keeper, Spool
 
         settings = self.settings(known)
-        work = list(bundles(shares(self._entries), self._limits))
+        work = list(bundles(shares(self._entries), self.limits))
         sizes = [sum(share_size(entry) for entry in bundle) for bundle in work]
-        room, total, spool = self._limits.spool_bytes * nearby, sum(sizes) or 1, Spool()
+        room, total, spool = self.limits.spool_bytes * nearby, sum(sizes) or 1, Spool()
         keepers = [Keeper(0, room * size // total, None) for size in sizes]
         findings = map(partial(survey_files, settings), work, keepers)
         return self._planned((found.spooled(spool) for found in findings), settings)
 
     def settings(self, known: Known) -> Settings:
-        skip, strict, former = self._skip_bad_rows, self._strict, self.former_types
-        options = self._given, self._earlier
-        known = {**known, **dict.fromkeys(self.mixed, LOOSE)}
-        return Settings(
-            *options, known, self._limits, skip, strict, former, self.named, self.replacing_key
-        )
+        return replace(self._settings, types={**known, **dict.fromkeys(self.mixed, LOOSE)})
 
-    def _planned(self, findings: Iterable[Any], settings: Settings) -> list[Piece]:
+    def _planned(self, findings: Iterable["Findings"], settings: Settings) -> list[Piece]:
         from index.input.planning import plan
 
-        notes, findings = Notes(), list(findings)
+        notes, parts = Notes(), []
         for name, reason in self.listing.passed_over:
             notes.add(reason, f"{name} was passed over, since {reason}")
-        pieces = plan(findings, settings, notes, self.stored_texts)
-        counts = zip(pieces, (each for found in findings for each in found.counts), strict=True)
-        self.counts[:] = [each for piece, own in counts if piece.rows for each in own]
+        for found in findings:
+            parts += found.parts
+            notes.merge(found.notes)
+        pieces = plan(parts, settings, notes, self.stored_texts)
+        self.counts[:] = [
+            (document.entry.ref.name, rows)
+            for part, piece in zip(parts, pieces, strict=True)
+            if piece.rows
+            for document, rows in zip(part.documents, part.rows, strict=True)
+        ]
         if not self.quiet:
             notes.write()
         return pieces
@@ -164,7 +169,7 @@ class Source:
             for column in batch.schema:
                 zones.see(column.name, column.type)
             names.update(batch.schema.names)
-            check_width(names, self._limits.columns, "the data")
+            check_width(names, self.limits.columns, "the data")
             yield batch
             done += batch.num_rows
             if done < total:
@@ -184,7 +189,7 @@ class Source:
             start = max(start, _SURVEY_SHARE * min(read / size, 1.0))
             report(start)
 
-        keeper = Keeper(self._limits.keep_bytes, self._limits.spool_bytes, Spool())
+        keeper = Keeper(self.limits.keep_bytes, self.limits.spool_bytes, Spool())
         found = survey_files(settings, entries, keeper, surveyed)
         pieces = self._planned([found], settings)
         done, rows = 0, sum(piece.rows for piece in pieces) or 1
@@ -208,14 +213,14 @@ def prepare(
     types cannot change.
     """
     earlier = msgspec.convert(dict(remembered), Options, builtin_types=[bytes])
-    limits = limits or InputLimits()
+    settings = Settings(earlier=earlier, limits=limits or InputLimits(), strict=strict)
     if isinstance(data, Iterator) and not is_tabular(data) and not hasattr(data, "read"):
         first, data = peek(data)
         data = list(data) if _is_place(first) else data
     if _is_place(data) or (isinstance(data, list | tuple) and data and _is_place(data[0])):
         data = Files(data)  # type: ignore[arg-type]
     if not isinstance(data, Files):
-        return Source(dict(remembered), earlier, limits, data)
+        return Source(dict(remembered), settings, data)
     given = check_options(data)
     listing = find_entries(data)
     entries = listing.entries
@@ -225,10 +230,8 @@ def prepare(
         named = named_format(entries[0].name) if entries else earlier.named_as
         named = named if named not in ("log", given.format) else None
         given = msgspec.structs.replace(given, named_as=named)
-    options, skip = merged(remembered, given), bool(data.skip_bad_rows)
-    return Source(
-        options, earlier, limits, data, entries, given, listing, skip, data.new_only, strict
-    )
+    settings = replace(settings, given=given, skip_bad_rows=bool(data.skip_bad_rows))
+    return Source(merged(remembered, given), settings, data, entries, listing, data.new_only)
 
 
 def _is_place(data: object) -> bool:

@@ -35,8 +35,9 @@ class ZoneWatch:
                 continue
             if (folded := path.casefold()) not in self._zoned:
                 self._zoned[folded] = self._in_table(column, path).get(folded, zoned)
-            if zoned != self._zoned[folded] and not self._notes.has(text := _note(path, zoned)):
-                self._notes.add(text, text)
+            if zoned != self._zoned[folded]:
+                text = _note(path, zoned)
+                self._notes.add_once(text, text)
 
     def _in_table(self, *names: str) -> dict[str, bool]:
         """A field of a struct may be in the table as such, or flattened to a column of its own."""

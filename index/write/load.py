@@ -72,12 +72,9 @@ def source_for(version: TableVersion, data: object) -> inputs.Source:
 
 def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
     manifest = version.manifest
-    return replace(
-        source,
-        former_types=manifest.former_types,
-        named=manifest.named | ({manifest.key_name} if manifest.key_name else set()),
-        stored_texts=partial(rereading.newest_values, version),
-    )
+    named = {*manifest.named, *manifest.former_types, manifest.key_name} - {None}
+    source = source.with_settings(named=frozenset(named))
+    return replace(source, stored_texts=partial(rereading.newest_values, version))
 
 
 def create_or_append(
@@ -123,7 +120,7 @@ def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome
     # Workers cannot read pipes. `Source.pieces` says so, before anything is copied.
     with nullcontext(source) if request.executor else source.with_pipes_copied() as source:
         if request.on_conflict == "replace":
-            source = replace(source, replacing_key=manifest.key_name)
+            source = source.with_settings(replacing_key=manifest.key_name)
         landed = _land(version, request, source, guessed)
     if landed is None:
         return load(version.at(version.handle.last_seen()), request, guessed)

@@ -9,7 +9,6 @@ plain, line_times                  logs of no particular format, and their times
 """
 
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from index.input.formats.catalog import FORMATS
@@ -17,20 +16,19 @@ from index.input.formats.declaration import Sample
 from index.input.formats.recognition import format_of, is_json
 from index.input.formats.table_or_log import DELIMITED
 from index.input.notes import Notes
-from index.input.options import InputLimits, Options, Settings
+from index.input.options import Options, Settings
 from index.input.origins.contents import Content, open_contents
 from index.input.origins.listing import FileRef, InputFile
-from index.input.text.cells import Cells
 from index.input.text.decoding import decoded_end
 
 __all__ = [
     "DELIMITED",
+    "FORMATS",
     "NAMES",
     "format_of",
     "format_of_text",
     "is_json",
     "last_record",
-    "read_cells",
 ]
 
 # Each name that `--format` takes, and the format that it stands for.
@@ -38,16 +36,9 @@ NAMES = {name: name for name in sorted([*FORMATS, "parquet"]) if name != "patter
 NAMES |= {"jsonl": "json", "ndjson": "json"}
 
 
-def read_cells(
-    contents: Iterable[Content], format: str, settings: Settings, notes: Notes
-) -> Iterator[Cells]:
-    """The cells of documents of one format. Those in `DELIMITED` must come one at a time."""
-    return FORMATS[format].read(contents, format, settings, notes)
-
-
 def format_of_text(text: bytes, options: Options) -> str:
     """The format that some first lines show, whatever table they are for."""
-    settings, notes = Settings(options, Options(), {}, InputLimits(), False, False, {}), Notes()
+    settings, notes = Settings(options), Notes()
     entry = InputFile(
         "the text", FileRef("the text", len(text), ""), modified=time.time(), data=text
     )

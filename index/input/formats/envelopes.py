@@ -31,9 +31,8 @@ class JsonFormat(Format):
     streamed: str = "Records"  # A list of plain events that may be longer than the longest row.
 
     def recognises(self, sample: Sample) -> bool:
-        text = sample.text
-        first = (re.match(rf'{_BEFORE_KEY}"{key}"\s*:', text) for key in self.keys if key in text)
-        return any(first) and re.search(self.sign, text) is not None
+        first = rf'{_BEFORE_KEY}"(?:{"|".join(self.keys)})"\s*:'
+        return bool(re.match(first, sample.text) and re.search(self.sign, sample.text))
 
     def read(
         self, contents: Iterable[Content], name: str, settings: Settings, notes: Notes

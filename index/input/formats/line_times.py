@@ -142,10 +142,11 @@ class LineTimes:
         meant = days.get(self._order) or next(iter(days.values()))
         offset = offset_of((zone or "").strip().lower())
         if self._sample.settings.known.get("time") is None:
-            if not year and _lacks_year(day) and not notes.has("year"):
-                notes.add("year", f"{name}: {day!r} has no year, and was read as in {meant.year}")
-            if not offset and not notes.has("no zone"):
-                notes.add("no zone", f"{name}: its times have no zone, and were read as UTC")
+            if not year and _lacks_year(day):
+                text = f"{day!r} has no year, and was read as in {meant.year}"
+                notes.add_once("year", f"{name}: {text}")
+            if not offset:
+                notes.add_once("no zone", f"{name}: its times have no zone, and were read as UTC")
         return meant.isoformat(), offset or "Z"
 
     def _settled_order(self, found: list[re.Match[str]]) -> str:

@@ -34,12 +34,11 @@ def _syslog(sample: Sample) -> LineParser:
     def full_date(day: str) -> str:
         month, number = MONTHS[day[:3].lower()], int(day[3:])
         year = latest_year(month, number, content.document.entry.modified)
-        if not notes.has("year"):
-            notes.add(
-                "year",
-                f"{content.name}: column 'time' has no year and no zone, so {day!r} was read as "
-                f"in {year}, in UTC. --type time=string keeps it as written",
-            )
+        notes.add_once(
+            "year",
+            f"{content.name}: column 'time' has no year and no zone, so {day!r} was read as "
+            f"in {year}, in UTC. --type time=string keeps it as written",
+        )
         return f"{year}-{month:02}-{number:02}"
 
     def parse(line: str) -> Row | None:

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.errors import InputError
-from index.input import formats
 from index.input.columns import check_width
 from index.input.inference import mixed
+from index.input.inference.bad_rows import read_cells
 from index.input.inference.candidates import NUMBERS, WantedType, readings_for, target_of
-from index.input.inference.reading import Rank, Reading, takes_text, without_nulls
+from index.input.inference.reading import Rank, Reading, without_nulls
 from index.input.inference.signs import DistinctValues, Signs, Spot
-from index.input.notes import PLACES_SHOWN, Notes
+from index.input.notes import Notes
 from index.input.options import Settings
-from index.input.origins.contents import Content, reopen
+from index.input.origins.contents import changed, reopen
 from index.input.origins.listing import Document
 from index.input.text.cells import Cells, Style
 from index.input.text.json_values import as_cells, first_other, kinds_of
 from index.input.time_zones import has_other_zoning
-from index.values import is_number, show_type
-from index.values.buffers import raw_values, valid
+from index.values import is_number
+from index.values.buffers import valid
 from index.values.parsing.checks import all_match, any_match
 from index.values.parsing.dates import may_be_date
 from index.values.types import is_moment
@@ -226,12 +224,7 @@ class Survey:
             if not wanted:
                 return found
             start += cells.rows
-        raise self.changed()
-
-    def changed(self) -> InputError:
-        others = " or a file after it" * (len(self.documents) > 1)
-        name = self.documents[0].name
-        return InputError(f"{name}{others} changed while it was being read. Load it again")
+        raise changed(self.documents)
 
 
 def _twins(cells: Cells) -> set[str]:
@@ -245,55 +238,3 @@ def _twins(cells: Cells) -> set[str]:
         if len(columns) > 1
         and (cells.style.delimiter or (np.sum(list(map(valid, columns)), axis=0) > 1).any())
     }
-
-
-def read_cells(
-    contents: Iterable[Content], format: str, settings: Settings, notes: Notes
-) -> Iterator[Cells]:
-    cells = formats.read_cells(contents, format, settings, notes)
-    return _without_misfits(cells, settings, notes) if settings.skip_bad_rows else cells
-
-
-def _without_misfits(runs: Iterable[Cells], settings: Settings, notes: Notes) -> Iterator[Cells]:
-    """Leave out the rows with a value that its column's fixed type cannot take."""
-    for cells in runs:
-        keep = np.ones(cells.rows, bool)
-        reasons: dict[int, str] = {}  # For the first few bad rows of each column.
-        for name, column in cells.columns.items():
-            target = target_of(name, cells.style, settings)
-            if not target.fixed or takes_text(target.type) or not len(column.dictionary):
-                continue
-            readings = readings_for(name, target, cells.style, settings)
-            texts = column.dictionary
-            texts = as_cells(texts, target.type) if cells.style.json else texts
-            bad = _misfits(without_nulls(texts, settings.nulls, text=False), readings)
-            rows = np.flatnonzero(valid(column))[
-                bad[raw_values(column.indices, "i4")[valid(column)]]
-            ]
-            keep[rows] = False
-            for row in rows[:PLACES_SHOWN].tolist():
-                value, kind = (
-                    texts[column.indices[row].as_py()].as_py()[:40],
-                    show_type(target.type),
-                )
-                reasons.setdefault(row, f"{value!r} in column {name!r} does not fit {kind}")
-        for row in np.flatnonzero(~keep).tolist():
-            notes.skip(cells.place(row) if notes.wants_place else "", reasons.get(row, ""))
-        yield cells if keep.all() else cells.filter(keep)
-
-
-def _misfits(values: pa.Array, readings: list[Reading]) -> np.ndarray:
-    """Which values fit none of the readings."""
-    respelled = cache(lambda reading: reading.respell(values))
-    bad = np.zeros(len(values), bool)
-    pending = [(0, len(values))]
-    while pending:
-        start, stop = pending.pop()
-        if any(reading.fits(respelled(reading)[start:stop]) for reading in readings):
-            continue
-        middle = (start + stop) // 2
-        if middle == start:
-            bad[start] = True
-        else:
-            pending += [(start, middle), (middle, stop)]
-    return bad

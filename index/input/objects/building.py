@@ -30,9 +30,9 @@ def as_text(values: Sequence[Any]) -> pa.Array:
     return pa.array(texts, pa.string())
 
 
-def as_loose(values: Sequence[Any]) -> pa.Array:
+def as_json(values: Sequence[Any], kind: pa.DataType = LOOSE) -> pa.Array:
     texts = [None if value is None else dumps(value) for value in values]
-    return pa.ExtensionArray.from_storage(LOOSE, pa.array(texts, pa.string()))
+    return pa.ExtensionArray.from_storage(kind, pa.array(texts, kind.storage_type))
 
 
 def parse_exactly(text: bytes) -> Any:
@@ -45,11 +45,8 @@ def parse_exactly(text: bytes) -> Any:
 
 def build(values: list[Any], kind: pa.DataType) -> pa.Array:
     """Raises Arrow's errors, or `MisfitError`, if some value is not of the type."""
-    if kind == LOOSE:
-        return as_loose(values)
-    if is_json(kind):
-        texts = [None if value is None else dumps(value) for value in values]
-        return pa.ExtensionArray.from_storage(kind, pa.array(texts, kind.storage_type))
+    if kind == LOOSE or is_json(kind):
+        return as_json(values, kind)
     if is_moment(kind) and str in set(map(type, values)):
         return parse_exact_moment(pa.array(values), kind)
     if not pa.types.is_nested(kind) or (count_fields(kind) <= _FEW_FIELDS and _is_direct(kind)):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from index.errors import InputError
 from index.input.columns import ByName, check_width, no_rows
-from index.input.objects.building import as_loose, as_text, build
+from index.input.objects.building import as_json, as_text, build
 from index.input.objects.flattening import flattened
 from index.input.objects.plain import PLAIN, fields_of, plain
 from index.input.objects.shapes import NoTypeError, Shape
@@ -138,13 +138,13 @@ def _array(
             values = [plain(value) for value in values]
             shape = Shape.of(values, wanted)
         if wanted == LOOSE and shape.has_json:
-            return as_loose(values)
+            return as_json(values)
         if wanted is not None and shape.kinds - {str} and shape.has_json:
             mixed = (fixed and shape.is_nested) or (named and len(shape.kinds) > 1)
             if is_json(wanted) or (is_text(wanted) and mixed):
                 return as_text(values)
             if is_text(wanted) and shape.is_nested:
-                return as_loose(values)
+                return as_json(values)
         kind = shape.column_type(wanted)
         if kind == LOOSE and fixed:
             raise InputError(f"column {name!r}: some values do not fit {show_type(wanted)}")

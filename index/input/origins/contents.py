@@ -8,7 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
@@ -57,6 +57,11 @@ def blamed(name: str) -> Iterator[None]:
         raise InputError(f"{name} is cut short or damaged: {error!s:.300}") from error
 
 
+def changed(documents: Sequence[Document]) -> InputError:
+    name = documents[0].name + " or a file after it" * (len(documents) > 1)
+    return InputError(f"{name} changed while it was being read. Load it again")
+
+
 class Content:
     """A document's plain bytes, open for reading.
 
@@ -78,7 +83,7 @@ class Content:
                 head = rest + bytes(self._plain.read(_HEAD_BYTES - len(rest)))
         seen, checksum = document.entry.witness
         if zlib.crc32(head[:seen]) != checksum:
-            raise self._changed()
+            raise changed([document])
         self.head: bytes = head[: self._stop]
         self.is_packed = self._plain is not packed or document.member is not None
         self._unread, self._at = self.head, 0
@@ -108,12 +113,9 @@ class Content:
             with blamed(self.name):
                 data += bytes(self._plain.read(size - len(data)))
         if len(data) < size and self._stop < sys.maxsize:
-            raise self._changed()
+            raise changed([self.document])
         self._at += len(data)
         return data
-
-    def _changed(self) -> InputError:
-        return InputError(f"{self.name} changed while it was being read. Load it again")
 
     def position(self) -> int:
         """How much of the stored file has been read."""

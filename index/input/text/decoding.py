@@ -4,19 +4,29 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
 
 from index.errors import InputError
 from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content
-from index.input.text.repeats import count_of
 
 # The first line break outside quotes tells old Macintosh files from the rest.
 _LONE_RETURN = re.compile(r'(?:[^"\r\n]++|"[^"]*+")*+\r++(?!\n)')
 _WORD_PAST_ASCII = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z \x80-\xff]*")
 _OLDER_ENCODINGS = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030")
+_CACHED_BYTES = 128 << 10
 _SAMPLE_BYTES = 64 << 10
 _CONFIDENT = 0.05  # A few Western words are taken for another script only with less confidence.
+
+
+def count_of(character: str, data: Any) -> int:
+    """Like `bytes.count`, but several times as fast."""
+    codes, code = np.frombuffer(data, np.uint8), ord(character)
+    parts = (codes[at : at + _CACHED_BYTES] for at in range(0, len(codes), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(part == code)) for part in parts)
 
 
 def row_too_long(name: str, line: int, settings: Settings, hint: str = "") -> InputError:

@@ -13,10 +13,10 @@ from index.errors import InputError
 from index.input.notes import Notes
 from index.input.options import Settings
 from index.input.origins.contents import Content
-from index.input.text.decoding import row_too_long, utf8_blocks
+from index.input.text.decoding import count_of, row_too_long, utf8_blocks
 from index.input.text.json_values import encoded_fields
 from index.input.text.records import Records
-from index.input.text.repeats import count_of, note_repeats
+from index.input.text.repeats import note_repeats
 from index.values.json_text import Spelled
 
 _Row = dict[str, Any]

@@ -57,10 +57,7 @@ class _Batch:
 
     def add(self, origin: int, records: Records) -> None:
         values = list(self._layout.add(records.rows))
-        if self._style.json:
-            texts = binary_array(values).cast(pa.binary()).view(pa.string())
-        else:
-            texts = pa.array(values, pa.string())
+        texts = binary_array(values) if self._style.json else pa.array(values, pa.large_string())
         self._values.append(texts)
         self._starts.append(self._starts[-1] + len(records.rows))
         self._origins.append(origin)
@@ -88,7 +85,7 @@ class _Batch:
             yield Cells(len(run), own, self._style, place, origins[run.start : run.stop])
 
     def _columns(self) -> dict[str, Present]:
-        values = pa.concat_arrays(self._values)
+        values = pa.concat_arrays(self._values).view(pa.large_string()).cast(pa.string())
         self._values.clear()
         columns = {
             name: Present(values.take(from_numpy(places, pa.int64())), rows)

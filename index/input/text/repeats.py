@@ -7,23 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from index.input.notes import Notes
+from index.input.text.decoding import count_of
 
-_CACHED_BYTES = 128 << 10
 _OBJECT = re.compile(r"\{")
 
 
 class _RepeatError(Exception):
     """Its argument is the key."""
-
-
-def count_of(character: str, data: Any) -> int:
-    """Like `bytes.count`, but several times as fast."""
-    codes, code = np.frombuffer(data, np.uint8), ord(character)
-    parts = (codes[at : at + _CACHED_BYTES] for at in range(0, len(codes), _CACHED_BYTES))
-    return sum(int(np.count_nonzero(part == code)) for part in parts)
 
 
 def note_repeats(text: Any, rows: list[Any], place: Callable[[int], str], notes: Notes) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from index.errors import FailedFilesError, InputError
+from index.errors import FailedFilesError
 from index.format.version import NOT_CREATED
 from index.input import Source
 from index.input.fingerprints import is_about_one_file
@@ -12,7 +12,6 @@ from index.write.feeds.loaded import Loaded
 from index.write.feeds.selection import Selection, Selector
 from index.write.feeds.trials import Trials
 from index.write.staging import NewRows
-from persist import NotFoundError, StorageError
 
 # Commits staged rows. Its last argument says that no file has failed.
 CommitRows = Callable[[Source, NewRows, Loaded, bool], Outcome]
@@ -39,7 +38,7 @@ def land_files(
             loaded = Loaded(version, selection, source.counts)
             landed = commit_rows(source, rows, loaded, not files.failures)
             break
-        except (InputError, NotFoundError, StorageError) as error:
+        except Exception as error:
             if not (files.partial and is_about_one_file(error)):
                 raise
             left_out = len(files.left_out)

@@ -19,7 +19,6 @@ from index.write.feeds.examined import Examined, ExecutorFor
 from index.write.feeds.identity import File, Verdict, decide
 from index.write.feeds.records import Records
 from index.write.feeds.upgrading import Converted, prepare_conversion
-from persist import NotFoundError, StorageError
 
 
 @dataclass(slots=True)
@@ -140,7 +139,7 @@ class Selector:
         for name in sorted(decided, key=lambda name: not decided[name][1].moved):
             try:
                 self._add(selection, name, *decided[name])
-            except (InputError, NotFoundError, StorageError) as error:
+            except Exception as error:
                 if not is_about_one_file(error):
                     raise
                 self.files.leave_out(name, error)

@@ -19,7 +19,6 @@ from index.write.cutting import cut
 from index.write.feeds.selection import Selection
 from index.write.keys import LoadKeys, shown
 from index.write.schema import Draft
-from persist import NotFoundError, StorageError
 
 
 class Trials:
@@ -34,14 +33,13 @@ class Trials:
 
     def failures(self) -> Iterator[tuple[str, Exception]]:
         """Yield the real name of each file that fails, and its error."""
-        limits = self._source.settings({}).limits
-        for bundle in bundles(self._selection.entries, limits):
+        for bundle in bundles(self._selection.entries, self._source.limits):
             yield from self._among(bundle)
 
     def _among(self, entries: Sequence[InputFile]) -> Iterator[tuple[str, Exception]]:
         try:
             self._try(entries)
-        except (InputError, NotFoundError, StorageError) as error:
+        except Exception as error:
             if not is_about_one_file(error):
                 raise
             if len(entries) == 1:

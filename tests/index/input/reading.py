@@ -12,9 +12,11 @@ from index.values import LOOSE, convert, type_for
 SMALL = InputLimits(block_bytes=256, keep_bytes=0, spool_bytes=0)
 
 
-def read(data, known=None, progress=None, remembered=None, limits=None, **fields):
-    source = replace(prepare(data, remembered or {}, limits), **fields)
-    return source.batches(known or {}, progress)
+def read(
+    data, known=None, progress=None, remembered=None, limits=None, stored_texts=None, **settings
+):
+    source = prepare(data, remembered or {}, limits).with_settings(**settings)
+    return replace(source, stored_texts=stored_texts).batches(known or {}, progress)
 
 
 def joined(batches):

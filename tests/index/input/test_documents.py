@@ -174,3 +174,20 @@ def test_a_repeated_key_keeps_its_last_value_with_a_note(load, notes, form, othe
     text = form.format(f'{{"level": "\\"", "n": {other}}}', '{"level": "a", "n": 2, "level": "b"}')
     assert load(text)["level"].to_pylist() == ['"', "b"]
     assert ["line 2: an object has the key 'level' twice" in note for note in notes] == [True]
+
+
+@pytest.mark.parametrize("indent", [None, 0])
+def test_a_block_that_is_parsed_in_parts_keeps_its_rows_and_lines(load, indent):
+    objects = [{"n": n, "in": [{"text": "x " * 1000}]} for n in range(600)]
+    text = "".join(json.dumps(each, indent=indent) + "\n" for each in objects)
+    assert rows(load(text, "data.json")) == objects
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: 'x'"):
+        load(text + '{"n": "x"}', "data.json", types={"n": "int64"})
+
+
+def test_a_first_line_that_lost_its_start_gives_no_rows(load, notes):
+    text = 'er": {"n": 0}}\n{"n": 1}\n'
+    with pytest.raises(InputError, match=r"line 1: .*its start may be cut off"):
+        load(text, "data.json")
+    assert rows(load(text, "data.json", skip_bad_rows=True)) == [{"n": 1}]
+    assert "line 1 (not a whole JSON object)" in notes[0]

@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from index.input import formats
+from index.input.inference.bad_rows import read_cells
 from index.input.notes import Notes
-from index.input.options import InputLimits, Options, Settings
+from index.input.options import Settings
 from index.input.origins.contents import open_contents
 from index.input.origins.listing import FileRef, InputFile, Span
 
@@ -22,7 +23,7 @@ FILES = {
     "w3c": ("#Fields: a b\n1 2\n#Fields: b a\n3 4\n", "5 6\n"),
     "vpc-flow": ("srcaddr dstaddr bytes\n::1 ::2 5\n", "::3 - 6\n"),
 }
-SETTINGS = Settings(Options(), Options(), {}, InputLimits(), False, False, {})
+SETTINGS = Settings()
 
 
 def opened(data, start=0, line=1):
@@ -36,7 +37,7 @@ def rows(data, start=0, line=1):
         format = formats.format_of(content := next(contents), SETTINGS, Notes())
         return [
             (cells.place(row), {name: each[row].as_py() for name, each in cells.columns.items()})
-            for cells in formats.read_cells([content], format, SETTINGS, Notes())
+            for cells in read_cells([content], format, SETTINGS, Notes())
             for row in range(cells.rows)
         ]
 
