@@ -110,12 +110,14 @@ class Page:
     """Most look-ups want one term of a page, and find it with no Arrow and next to no NumPy."""
 
     def __init__(self, data: memoryview) -> None:
-        self._texts, self._counts, self._gaps, bitmap = _decode(bytes(data))
-        raw = bytes(unpack(bitmap)) if len(bitmap) else b""
-        self.bitmap = BitMap.deserialize(raw) if raw else None
+        if 2 * len(data) < len(data.obj):  # type: ignore[arg-type]
+            data = memoryview(bytes(data))  # It must not keep its neighbours in memory.
+        self._texts, self._counts, self._gaps, bitmap = _decode(data)
+        raw = unpack(bitmap) if len(bitmap) else b""
+        self.bitmap = BitMap.deserialize(raw) if len(raw) else None  # type: ignore[arg-type]
         self._places = range(self._texts[0])
         unpacked = sum(map(unpacked_size, self._texts[2] + self._gaps))
-        self.footprint = len(data) + len(raw) + 4 * unpacked + 24 * len(self._places) + 2000
+        self.footprint = 2 * len(data) + len(raw) + 4 * unpacked + 24 * len(self._places) + 2000
 
     @_decoded
     def terms(self) -> pa.Array:

@@ -92,10 +92,11 @@ def _with_letters_inside(lane: Lane, needs: WordNeeds) -> Verdict:
 
 def _cost_of_all_words(records: Records) -> float:
     """They stay in the cache, so a handle that asks a second time spreads their cost over more."""
-    query = records.memo.setdefault("query", object())
-    is_first = records.derived("first to ask for all words", lambda: (query, 100)) is query
-    blocks = Postings(records, WORDS).count_blocks([(b"", None)])
-    return max(1, blocks if is_first else blocks / _LIKELY_REUSES)
+    query, postings = records.memo.setdefault("query", object()), Postings(records, WORDS)
+    first, blocks = records.derived(
+        "first to ask for all words", lambda: ((query, postings.count_blocks([(b"", None)])), 100)
+    )
+    return max(1, blocks if first is query else blocks / _LIKELY_REUSES)
 
 
 class WordedLanes:

@@ -217,8 +217,7 @@ class Matcher:
             if found.maybe and (is_all_wanted or len(found.maybe) <= _FEW_IN_DOUBT):
                 found = Narrowed(found.node, residual.confirm(found, found.possible), NO_ROWS)
             elif found.maybe and len(window) > 1:  # A page that has come so far may find nothing.
-                scanned = residual.scan(found, found.possible)
-                found = Narrowed(found.node, scanned.sure, scanned.maybe, found.children)
+                found = residual.scan(found, found.possible)
             return residual, found
 
         found = list(joined)

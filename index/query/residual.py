@@ -5,6 +5,9 @@ the rows that are still in doubt, from lanes or from the rows themselves, and a 
 about only as many as it needs.
 """
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
 import numpy as np
 from msgspec import Struct
 from pyroaring import BitMap
@@ -30,6 +33,8 @@ from index.indexes.slab import SlabIndex
 from index.query.context import Context
 from index.query.fetch import batches_of
 from persist.bulk import Ints
+
+_T = TypeVar("_T")
 
 _STRIPES_PER_TASK = 128
 # A page is about to show the rows that it has checked. More would only crowd the cache.
@@ -70,19 +75,8 @@ class Residual:
     def narrow(self, node: Filter, among: BitMap) -> Narrowed:
         if not among:
             return Narrowed(node, NO_ROWS, NO_ROWS)
-        children = []
-        if isinstance(node, And):
-            sure = left = among
-            for child in sorted(node.children, key=self._cost_rank):
-                children.append(own := self.narrow(child, left))
-                sure, left = both(sure, own.sure), own.possible
-            return Narrowed(node, sure, less(left, sure), tuple(children))
-        if isinstance(node, Or):
-            sure = maybe = NO_ROWS
-            for child in sorted(node.children, key=self._cost_rank):
-                children.append(own := self.narrow(child, less(among, sure)))
-                sure, maybe = either(sure, own.sure), either(maybe, own.maybe)
-            return Narrowed(node, sure, less(maybe, sure), tuple(children))
+        if isinstance(node, And | Or):
+            return _joined(node, sorted(node.children, key=self._cost_rank), among, self.narrow)
         if (known := self._looked_up.get(id(node))) is not None:
             return Narrowed(node, both(known.sure, among), both(known.maybe, among))
         found = self._ask(node, among, scan=False)
@@ -90,12 +84,15 @@ class Residual:
 
     def confirm(self, narrowed: Narrowed, among: BitMap) -> BitMap:
         """Return those of some candidates that meet the filter."""
-        scanned = self.scan(narrowed, among)
-        sure, doubt = scanned.sure, scanned.maybe
-        if not doubt:
-            return sure
-        # All that needs the rows is checked together, so that the rows are read once.
-        return either(sure, self._on_rows(self._left_open(narrowed, doubt), doubt))
+        found = self.scan(narrowed, among)
+        if not found.maybe:
+            return found.sure
+        # All that is still open is checked together, so that the rows are read once.
+        if isinstance(node := found.node, And | Or):
+            node = type(node)(
+                tuple(c.node for c in found.children if c.maybe.intersect(found.maybe))
+            )
+        return either(found.sure, self._on_rows(node, found.maybe))
 
     def scan(self, narrowed: Narrowed, among: BitMap) -> Narrowed:
         """Decide on lanes what they can of some candidates' doubt."""
@@ -103,28 +100,11 @@ class Residual:
         if not doubt or id(node) in self._looked_up:
             return Narrowed(node, sure, doubt)
         self._context.check()
-        if not isinstance(node, And | Or):
-            found = self._ask(node, doubt, scan=True)
-            return Narrowed(node, either(sure, found.sure), found.maybe)
-        met = doubt if isinstance(node, And) else NO_ROWS
-        maybe = NO_ROWS
-        for child in narrowed.children:
-            own = self.scan(child, doubt)
-            if isinstance(node, And):
-                met, doubt = both(met, own.sure), own.possible
-            else:
-                met, maybe = either(met, own.sure), either(maybe, own.maybe)
-                doubt = less(doubt, own.sure)
-        return Narrowed(
-            node, either(sure, met), less(doubt if isinstance(node, And) else maybe, met)
-        )
-
-    @staticmethod
-    def _left_open(narrowed: Narrowed, doubt: BitMap) -> Filter:
-        """Return the filter without the parts that the indexes have decided for all some rows."""
-        if not isinstance(node := narrowed.node, And | Or):
-            return node
-        return type(node)(tuple(c.node for c in narrowed.children if c.maybe.intersect(doubt)))
+        if isinstance(node, And | Or):
+            joined = _joined(node, narrowed.children, doubt, self.scan)
+            return Narrowed(node, either(sure, joined.sure), joined.maybe, joined.children)
+        found = self._ask(node, doubt, scan=True)
+        return Narrowed(node, either(sure, found.sure), found.maybe)
 
     def _cost_rank(self, node: Filter) -> int:
         """Order conditions so that cheap ones leave fewer rows to the others."""
@@ -154,6 +134,22 @@ class Residual:
         passed = np.concatenate(list(on_threads_if_remote(check, range(0, len(ids), step), remote)))
         self._context.stripes_checked += stripes
         return bitmap_of((passed & (BUCKET_SIZE - 1)).astype(np.uint32))
+
+
+def _joined(
+    node: And | Or, parts: Iterable[_T], among: BitMap, judge: Callable[[_T, BitMap], Narrowed]
+) -> Narrowed:
+    """Judge each part of a filter on those of some rows that the parts before have left open."""
+    children = []
+    sure = possible = among if isinstance(node, And) else NO_ROWS
+    for part in parts:
+        if isinstance(node, And):
+            children.append(own := judge(part, possible))
+            sure, possible = both(sure, own.sure), own.possible
+        else:
+            children.append(own := judge(part, less(among, sure)))
+            sure, possible = either(sure, own.sure), either(possible, own.maybe)
+    return Narrowed(node, sure, less(possible, sure), tuple(children))
 
 
 def passing(version: TableVersion, context: Context, node: Filter, ids: Ints, keep: bool) -> Ints:

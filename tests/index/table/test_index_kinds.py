@@ -1,6 +1,7 @@
 """Paths and text give the same answers from each kind of index as from the rows."""
 
 import json
+import random
 import shutil
 from collections import Counter
 
@@ -262,3 +263,16 @@ def test_create_index_lists_even_unique_text():
     assert {each.kind for each in t.indexes() if each.covered == 1} == {"values", "words"}
     assert t.count("user LIKE '%999'") == 9
     assert (t.create_index("user"), db.verify()) == (version, [])
+
+
+def test_values_that_differ_only_after_the_bound_of_a_part_are_found():
+    """A part's lower bound is cut short, so here many parts have the same one."""
+    chance = random.Random(0)
+    values = ["x" * 150 + chance.randbytes(100).hex() for _ in range(600)]
+    t = opened("memory://", part_bytes=8000).create_table("t", pa.table({"k": values}), key="k")
+    (parts,) = t._live.current().catalog.parts.values()
+    assert len(parts) > len({part.lower for part in parts}) + 2
+    for n in range(0, len(values), 7):
+        assert list(t.ids("k = :k", {"k": values[n]})) == [n]
+        assert t.count("k > :k", {"k": values[n]}) == sum(each > values[n] for each in values)
+    assert t.count("k IN :some", {"some": values[::3]}) == 200
