@@ -6,7 +6,8 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from index.cli.errors import CommandError
@@ -14,11 +15,14 @@ from index.cli.output.streams import note
 
 _CONNECT_SECONDS = 10
 _BYTES_A_WORKER = 2 << 30
+_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 def usual_jobs() -> int:
     """One for each core, as far as the memory goes."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+        memory = min(memory, int(_CONTAINER_MEMORY.read_text()))
     return max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
 
 

@@ -28,3 +28,12 @@ def test_only_new_files_count_towards_a_large_load(tmp_path, monkeypatch, files,
             with executors.workers_if_large() as executor:
                 db.load("t", index.Files(logs, new_only=True), executor=executor)
     assert (db.table("t").count(), len(started)) == (100 * (files + 1), pools)
+
+
+@pytest.mark.parametrize(("limit", "jobs"), [(f"{5 << 30}\n", 2), ("1000\n", 1), ("max\n", 64)])
+def test_workers_fit_in_a_containers_memory(monkeypatch, tmp_path, limit, jobs):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(executors, "_CONTAINER_MEMORY", tmp_path / "memory.max")
+    monkeypatch.setattr(executors.os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(executors.os, "sysconf", lambda name: 2**20)
+    assert executors.usual_jobs() == jobs
