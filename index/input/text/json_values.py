@@ -1,5 +1,6 @@
 """From rows of JSON to columns of JSON text. No value is parsed unless its column needs that."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -13,6 +14,7 @@ from index.input.objects.building import parse_exactly
 from index.input.objects.flattening import flattened
 from index.input.objects.transposing import Present
 from index.input.options import Settings
+from index.input.text.decoding import count_of
 from index.values import is_json
 from index.values.buffers import bitmap, from_numpy, text_array, true, valid
 from index.values.json_text import encode, is_json_text
@@ -20,6 +22,7 @@ from index.values.json_text import encode, is_json_text
 # The first character of a value shows its kind. Any other starts a number.
 _KINDS: dict[str, type] = {'"': str, "{": dict, "[": list, "t": bool, "f": bool}
 _NULL = b"null"
+_ESCAPES = re.compile(rb"(?:\\u....|\\.)+")
 _PUNCTUATION = np.isin(np.arange(256), list(b"{}[]:,"))
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -102,7 +105,7 @@ def coded(texts: pa.Array) -> pa.DictionaryArray:
 
 
 def compacted(texts: pa.Array) -> pa.Array:
-    """JSON texts without the spaces between their parts, and otherwise as they were written."""
+    """JSON texts without needless spaces and escapes, and otherwise as they were written."""
     if texts.null_count == len(texts):
         return texts
     offsets, data = _bytes_of(texts)
@@ -111,7 +114,19 @@ def compacted(texts: pa.Array) -> pa.Array:
     spaces = spaces[_PUNCTUATION[data[spaces - 1]] | _PUNCTUATION[data[spaces + 1]]]
     spaced = np.zeros(len(texts), np.bool_)
     spaced[offsets.searchsorted(spaces, "right") - 1] = True
-    return _changed(texts, spaced & valid(texts), _compact)
+    texts = _changed(texts, spaced & valid(texts), _compact)
+    if not _has_escapes(texts):
+        return texts
+    return _changed(texts, true(pc.match_substring_regex(texts, r"\\[u/]")), _with_fewest_escapes)
+
+
+def _has_escapes(texts: pa.Array) -> bool:
+    offsets, data = _bytes_of(texts)
+    return count_of("\\", data[offsets[0] : offsets[-1]]) > 0
+
+
+def _with_fewest_escapes(text: bytes) -> bytes:
+    return _ESCAPES.sub(lambda found: encode(parse_exactly(b'"%b"' % found[0]))[1:-1], text)
 
 
 def _compact(text: Any) -> Any:
@@ -137,24 +152,15 @@ def as_cells(texts: pa.Array, wanted: pa.DataType | None) -> pa.Array:
     plain = pc.binary_slice(texts.view(pa.binary()), 1, -1).view(pa.string())
     if kinds != {str}:
         plain = pc.if_else(pc.starts_with(texts, '"'), plain, texts)
-    offsets, data = _bytes_of(texts)
-    if not (data[offsets[0] : offsets[-1]] == ord("\\")).any():
+    if not _has_escapes(texts):
         return plain
-    escaped = true(pc.match_substring(texts, "\\"))
-    return _changed(pc.if_else(_mask(escaped), texts, plain), escaped, _unescaped)
-
-
-def _unescaped(text: bytes) -> str | bytes:
-    try:
-        value = parse_exactly(text)
-    except (RecursionError, ValueError):  # An object too deep for Python stays as it is.
-        return text
-    return value if type(value) is str else encode(value)
+    escaped = true(pc.match_substring_regex(texts, r'^"[^\\]*\\'))
+    return _changed(pc.if_else(_mask(escaped), texts, plain), escaped, parse_exactly)
 
 
 def _held_json(text: bytes) -> str | bytes:
-    held = _unescaped(text)
-    return held if isinstance(held, str) and is_json_text(held) else text
+    held: str = parse_exactly(text)
+    return held if is_json_text(held) else text
 
 
 def _mask(which: NDArray[np.bool_]) -> pa.Array:

@@ -51,7 +51,7 @@ def test_types(load, values, expected):
     "values",
     [
         '"x" 3.10 1e5 [1.50] NaN',
-        r'{"a":null,"b":5.0} {"c":"\u00e9\/"} [] {}',
+        r'{"a":null,"b":5.0} {"c":"é\n"} [] {}',
         '1 "2"',
         '1 "NA" ""',
         "1 true",
@@ -191,3 +191,12 @@ def test_a_first_line_that_lost_its_start_gives_no_rows(load, notes):
         load(text, "data.json")
     assert rows(load(text, "data.json", skip_bad_rows=True)) == [{"n": 1}]
     assert "line 1 (not a whole JSON object)" in notes[0]
+
+
+@pytest.mark.parametrize("types", [{}, {"a": "string"}, {"a": "json"}])
+def test_an_object_is_the_same_text_whatever_its_writer_escapes(load, types):
+    plain = r'{"città":["São 😀","a/b","\\u00e9\\/","\"\n\u001b"],"n":1.50}'
+    escaped = r'{"citt\u00e0":["S\u00E3o \ud83d\ude00","a\/b","\\u00e9\\\/",'
+    escaped += r'"\u0022\u000a\u001B"],"n":1.50}'
+    table = load(f'{{"a":{plain}}}\n{{"a":null}}\n{{"a":{escaped}}}\n', types=types)
+    assert table["a"].to_pylist() == [plain, None, plain]
