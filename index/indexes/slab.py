@@ -105,18 +105,19 @@ class SlabIndex:
 
     def searched(self, search: Search) -> tuple[list[Lane], list[Lane]] | None:
         """Return the lanes in which a search could find a value, and those whose key it finds."""
-        if not self.slab.id or (numbers := self._word_hits(search)) is None:
+        path, is_whole, needs = search.path, search.path == WHOLE_ROW, search.word_needs
+        if not self.slab.id or not (is_whole or path.column in self._manifest.by_name):
             return None
-        path, is_whole = search.path, search.path == WHOLE_ROW
+        numbers = word_holders(self.records, needs) if needs.needs else None
         is_current = self.slab.recipe == self._manifest.recipe
-        is_all_in_words = self.slab.worded and search.word_needs.needs and is_current
-        if is_whole and is_all_in_words and not (numbers or search.may_be_in_number):
+        is_in_no_text = self.slab.worded and is_current and numbers is not None and not numbers
+        if is_whole and is_in_no_text and not search.may_be_in_number:
             return [], []
         directory = self.directory
         if not is_current and not all(map(self._is_true, self._reached(directory.heads, path))):
             return None
         worded = WordedLanes.of(self.records)
-        heads = list(worded.among(numbers) if search.word_needs.needs else worded.heads)
+        heads = list(worded.heads if numbers is None else worded.among(numbers))
         heads += worded.others + (directory.numbers if search.may_be_in_number else [])
         valued = [
             self.lane(head)
@@ -140,12 +141,6 @@ class SlabIndex:
         if keyed:
             found = search.test(text_array([key for _, key in keyed]))
             yield from (self.lane(keyed[at][0]) for at in np.flatnonzero(found))
-
-    def _word_hits(self, search: Search) -> BitMap | None:
-        if search.path != WHOLE_ROW and search.path.column not in self._manifest.by_name:
-            return None
-        needs = search.word_needs
-        return word_holders(self.records, needs) if needs.needs else NO_ROWS
 
     def _reached(self, heads: Iterable[Head], path: Path) -> Iterator[Head]:
         if path == WHOLE_ROW:

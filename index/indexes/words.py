@@ -42,14 +42,13 @@ def ranges_of(needs: WordNeeds) -> list[KeyRange]:
 
 def word_holders(records: Records, needs: WordNeeds) -> BitMap:
     """Return the numbers of the values that meet all of some needs, of which there must be one."""
-    if (found := records.memo.get(needs)) is None:
-        postings = Postings(records, WORDS)
-        for each in ranges_of(needs):
-            found = postings.holders([each]) if found is None else found & postings.holders([each])
-            if not found:
-                break
+    found: BitMap | None = records.memo.get(needs)
+    if found is None:
+        postings, (first, *others) = Postings(records, WORDS), ranges_of(needs)
+        found = postings.holders([first])
+        for each in others:
+            found = found and found & postings.holders([each])
         records.memo[needs] = found
-    assert isinstance(found, BitMap)
     return found
 
 
@@ -109,8 +108,11 @@ class WordedLanes:
 
     @classmethod
     def of(cls, records: Records) -> "WordedLanes":
-        heads = read_directory(records).heads
-        return records.derived("worded lanes", lambda: (cls(heads), HEAD_BYTES * len(heads)))
+        def make() -> tuple[WordedLanes, int]:
+            heads = read_directory(records).heads
+            return cls(heads), HEAD_BYTES * len(heads)
+
+        return records.derived("worded lanes", make)
 
     def among(self, numbers: BitMap) -> Iterator[Head]:
         """Yield the lanes that have some numbers."""
@@ -123,8 +125,9 @@ class WordedLanes:
 def share_of(head: Head, numbers: BitMap) -> BitMap:
     """Return a lane's share of some numbers, as places in its dictionary or else as rows."""
     count = head.distinct if head.zones else head.stop - head.first
-    own = numbers & BitMap(range(head.words_at, head.words_at + count))
-    return own.shift((0 if head.zones else head.first) - head.words_at)
+    if numbers.range_cardinality(head.words_at, head.words_at + count) < len(numbers):
+        numbers = numbers & BitMap(range(head.words_at, head.words_at + count))
+    return numbers.shift((0 if head.zones else head.first) - head.words_at)
 
 
 def rows_with_values(lane: Lane, places: Positions) -> BitMap:

@@ -240,13 +240,17 @@ class Matcher:
     ) -> Iterator[tuple[int, BitMap]]:
         query, context = self.plan.query, self.context
         assert query is not None
+        source, within = _Source(self, window), ((members.start, members.stop),)
+        if (key := self.plan.only_key) is not None and not (context.budgeted or context.is_timed):
+            for bucket, bitmap in source.scan_bucket_iter(key, members, direction):
+                context.pulled += 1
+                if bitmap := inside(bitmap, bucket, within):
+                    yield bucket, bitmap
+            return
         # The join needs a bucket of each key in order to begin.
         budget = None if context.budget is None else max(context.budget, len(query.keys()))
         scan = eval_bitmap_query_bucket_iter(
-            _Source(self, window),
-            *(query, members, BUCKET_SIZE, direction),
-            budget=budget,
-            on_metrics=self._note,
+            source, query, members, BUCKET_SIZE, direction, budget=budget, on_metrics=self._note
         )
         may_pause = context.budgeted or not self.version.handle.remote
         try:
@@ -254,7 +258,7 @@ class Matcher:
                 context.check()
                 if isinstance(marked, Item):
                     bucket, bitmap = marked.value
-                    if bitmap := inside(bitmap, bucket, ((members.start, members.stop),)):
+                    if bitmap := inside(bitmap, bucket, within):
                         yield bucket, bitmap
                 elif may_pause and context.must_pause() and marked.position in members[1:]:
                     raise ScanLimitError(marked.position)
@@ -264,12 +268,11 @@ class Matcher:
             scan.close()
 
     def _count_within(self, query: BitmapQuery, window: Window, members: range) -> int:
-        literals = query.terms[0].literals
-        if len(query.terms) == 1 and len(literals) == 1:  # One key has nothing to be joined with.
-            source = _Source(self, window)
-            return sum([len(own) for n in window for own in source.by_slab(literals[0].key, n)])
+        source = _Source(self, window)
+        if (key := self.plan.only_key) is not None:
+            return sum([len(own) for bucket in window for own in source.by_slab(key, bucket)])
         try:
-            return count_bitmap_query(_Source(self, window), query, members, BUCKET_SIZE)
+            return count_bitmap_query(source, query, members, BUCKET_SIZE)
         except ScanFaultError as fault:
             raise_cause(fault)
 

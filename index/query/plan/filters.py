@@ -32,6 +32,7 @@ class Plan(Struct, frozen=True):
     query: BitmapQuery | None  # None if no row can match.
     lookups: dict[BitmapKey, Filter]
     rest: Filter
+    only_key: BitmapKey | None = None  # That of a query with just one, which needs no join.
 
 
 def plan_filter(where: Filter, has_deleted: bool) -> Plan:
@@ -53,7 +54,9 @@ def plan_filter(where: Filter, has_deleted: bool) -> Plan:
     literals = (tuple([BitmapLiteral(keys[each]) for each in dict.fromkeys(t)]) for t in terms)
     query = BitmapQuery([BitmapTerm((own or _EVERY_ROW) + last) for own in literals])
     others = rest[0] if len(rest) == 1 else And(tuple(rest)) if rest else TRUE
-    return Plan(where, query, {key: lookup for lookup, key in keys.items()}, others)
+    first, *more = (literal for term in query.terms for literal in term.literals)
+    lookups = {key: lookup for lookup, key in keys.items()}
+    return Plan(where, query, lookups, others, None if more else first.key)
 
 
 def _too_many(left: _Dnf, right: _Dnf) -> bool:
