@@ -29,7 +29,7 @@ def test_the_words_narrow_a_like_on_a_rare_word(db):
     word = Counter(" ".join(texts).split()).most_common()[-1][0]
     page = t.page(f"message LIKE '%{word}%'")
     assert sorted(page.ids) == [n for n, text in enumerate(texts) if word in text]
-    assert page.metrics.rows_checked == len(page.ids)
+    assert page.metrics.rows_checked == 0
 
 
 @pytest.mark.parametrize("values", [5, 5000])
