@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from index.input.options import Settings
-from index.input.origins.contents import changed
 from index.input.origins.fetching import fetched
-from index.input.origins.listing import Document
+from index.input.origins.listing import Document, changed
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from index.input.inference.decision import Readings
 from index.input.inference.mixed import as_loose
 from index.input.inference.reading import Reading, takes_text, without_nulls
 from index.input.inference.survey import Survey
-from index.input.origins.contents import changed
-from index.input.origins.listing import Document
+from index.input.origins.listing import Document, changed
 from index.input.parquet import Groups
 from index.input.pieces import Piece
 from index.input.spool import Kept, Packed

@@ -15,8 +15,8 @@ from index.input.inference.reading import Rank, Reading, without_nulls
 from index.input.inference.signs import DistinctValues, Signs, Spot
 from index.input.notes import Notes
 from index.input.options import Settings
-from index.input.origins.contents import changed, reopen
-from index.input.origins.listing import Document
+from index.input.origins.contents import reopen
+from index.input.origins.listing import Document, changed
 from index.input.text.cells import Cells, Style
 from index.input.text.json_values import as_cells, first_other, kinds_of
 from index.input.time_zones import has_other_zoning

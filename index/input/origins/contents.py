@@ -8,7 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
@@ -20,7 +20,7 @@ from index.errors import InputError
 from index.input.notes import Notes
 from index.input.options import InputLimits
 from index.input.origins.fetching import fetched, open_stored
-from index.input.origins.listing import Document, InputFile
+from index.input.origins.listing import Document, InputFile, changed
 from index.input.origins.names import is_companion, is_doubtful, named_format
 
 _HEAD_BYTES = 128 << 10
@@ -55,11 +55,6 @@ def blamed(name: str) -> Iterator[None]:
         if isinstance(error, pa.ArrowCapacityError | pa.ArrowNotImplementedError):
             raise InputError(f"{name} cannot be read: {error!s:.300}") from error
         raise InputError(f"{name} is cut short or damaged: {error!s:.300}") from error
-
-
-def changed(documents: Sequence[Document]) -> InputError:
-    name = documents[0].name + " or a file after it" * (len(documents) > 1)
-    return InputError(f"{name} changed while it was being read. Load it again")
 
 
 class Content:

@@ -79,6 +79,11 @@ class Document(NamedTuple):
         return self.entry.name if self.member is None else f"{self.entry.name}:{self.member}"
 
 
+def changed(documents: Sequence[Document]) -> InputError:
+    name = documents[0].name + " or a file after it" * (len(documents) > 1)
+    return InputError(f"{name} changed while it was being read. Load it again")
+
+
 def is_pipe(path: object) -> bool:
     if not isinstance(path, str | os.PathLike):
         return hasattr(path, "read")

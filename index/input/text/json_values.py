@@ -22,8 +22,10 @@ from index.values.json_text import encode, is_json_text
 # The first character of a value shows its kind. Any other starts a number.
 _KINDS: dict[str, type] = {'"': str, "{": dict, "[": list, "t": bool, "f": bool}
 _NULL = b"null"
-_ESCAPES = re.compile(rb"(?:\\u....|\\.)+")
+# Written so, and not with +, the search skips quickly to each backslash.
+_ESCAPES = re.compile(rb"\\(?:u....|.)(?:\\(?:u....|.))*")
 _PUNCTUATION = np.isin(np.arange(256), list(b"{}[]:,"))
+_string = msgspec.json.Decoder(str).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -126,7 +128,7 @@ def _has_escapes(texts: pa.Array) -> bool:
 
 
 def _with_fewest_escapes(text: bytes) -> bytes:
-    return _ESCAPES.sub(lambda found: encode(parse_exactly(b'"%b"' % found[0]))[1:-1], text)
+    return _ESCAPES.sub(lambda found: encode(_string(b'"%b"' % found[0]))[1:-1], text)
 
 
 def _compact(text: Any) -> Any:
@@ -155,11 +157,11 @@ def as_cells(texts: pa.Array, wanted: pa.DataType | None) -> pa.Array:
     if not _has_escapes(texts):
         return plain
     escaped = true(pc.match_substring_regex(texts, r'^"[^\\]*\\'))
-    return _changed(pc.if_else(_mask(escaped), texts, plain), escaped, parse_exactly)
+    return _changed(pc.if_else(_mask(escaped), texts, plain), escaped, _string)
 
 
 def _held_json(text: bytes) -> str | bytes:
-    held: str = parse_exactly(text)
+    held = _string(text)
     return held if is_json_text(held) else text
 
 

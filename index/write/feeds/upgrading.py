@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from index.errors import InputError, QueryError
 from index.filters import quote_name
@@ -19,8 +20,10 @@ from index.input import InputFile, Source
 from index.input.origins.listing import Span
 from index.query.live import Question
 from index.write.commit import Apply, Edit
-from index.write.feeds.identity import File
 from persist.bulk import StaleError
+
+if TYPE_CHECKING:  # It brings in every reader of files, which `compact` has no use for.
+    from index.write.feeds.identity import File
 
 _SAMPLED = 3  # Rows at each end.
 _COMPARED = {int: "int64", str: "string"}  # Every release reads these alike.
@@ -55,7 +58,7 @@ class Converted:
         for record in old:
             self._by_size[record.stem, record.length].append(record)
 
-    def found_in(self, file: File, entry: InputFile) -> File:
+    def found_in(self, file: "File", entry: InputFile) -> "File":
         """Return the file, with those records among its starts."""
         own, last_rows = file.record, {}
         starts = {own.edition: file.size}
