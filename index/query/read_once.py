@@ -36,7 +36,8 @@ class ReadOnce(pa.ipc.RecordBatchStreamReader):  # type: ignore[misc]
 
     def read_all(self) -> pa.Table:
         self._check_is_not_spent()
-        return super().read_all()
+        # Going through the stream would copy every batch.
+        return pa.Table.from_batches(iter(self._messages.next_batch, None), self.schema)
 
     def close(self) -> None:
         self._messages.close()
@@ -66,8 +67,8 @@ class _Messages:
         self.is_spent, self.batches_read = False, 0
 
     def read(self, size: int) -> memoryview:
-        if size and not self._rest:
-            self._rest = memoryview(self._next())
+        if size and not self._rest and (batch := self.next_batch()) is not None:
+            self._rest = memoryview(batch.serialize())
         data, self._rest = self._rest[:size], self._rest[size:]
         return data
 
@@ -75,7 +76,7 @@ class _Messages:
         self._failure = QueryError("this scan has been closed")
         self._batches.close()
 
-    def _next(self) -> pa.Buffer | bytes:
+    def next_batch(self) -> pa.RecordBatch | None:
         if self._failure is not None:
             raise self._failure
         try:
@@ -85,4 +86,4 @@ class _Messages:
             raise
         self.is_spent = batch is None
         self.batches_read += 1
-        return b"" if batch is None else batch.serialize()
+        return batch
