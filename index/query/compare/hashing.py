@@ -18,7 +18,7 @@ from persist.bulk import order_of, take
 
 
 def is_hashed(lane: Lane) -> bool:
-    return not lane.head.zones and HASH_INDEX.name in lane.head.indexes and is_text(lane.type)
+    return not lane.head.zones and HASH_INDEX.covers(lane.head) and is_text(lane.type)
 
 
 def counted_hashes(lane: Lane, rows: Rows) -> Counts:
@@ -44,7 +44,7 @@ def rows_that_may_have(lane: Lane, values: pa.Array | None, hashes: pa.Array | N
         return HASH_INDEX.postings(lane).holders_of(terms_for(_keys(values)))
     if is_hashed(lane) and hashes is not None:
         return HASH_INDEX.postings(lane).holders_of(_sorted(hashes))
-    if values is not None and is_text(lane.type) and VALUE_INDEX.name in lane.head.indexes:
+    if values is not None and is_text(lane.type) and VALUE_INDEX.covers(lane.head):
         return VALUE_INDEX.postings(lane).holders_of(_sorted(_keys(values)))
     return lane.rows
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from index.errors import QueryError
 from index.filters import Path
@@ -96,15 +97,10 @@ def _typed(matcher: Matcher, measure: Measure) -> Measure:
 def note_left_out(matcher: Matcher, holds: Holds, what: str) -> None:
     """Say how many values of the matches something leaves out because they are no numbers."""
     if (others := holds.others) is not None:
-        count = _simple(matcher, [Measure("", "count", others)], [], lambda _: None)[1][0][
-            0
-        ].as_py()
-        if count:
-            values = (
-                "1 value that is not a number"
-                if count == 1
-                else f"{count:,} values that are not numbers"
-            )
+        _, (counts,) = _simple(matcher, [Measure("", "count", others)], [], lambda _: None)
+        if count := counts[0].as_py():
+            many = f"{count:,} values that are not numbers"
+            values = "1 value that is not a number" if count == 1 else many
             matcher.context.notes.append(printable(f"{what} leaves out {values}"))
 
 
@@ -113,7 +109,6 @@ def _simple(
 ) -> tuple[list[pa.Array], list[pa.Array]]:
     # Measures share what they can: an average and a sum of one column add it up once.
     needs = list(dict.fromkeys(need for measure in measures for need in _needs(measure)))
-
     measured = list(dict.fromkeys(path for _, path in needs if path is not None))
 
     def rows_of(arrays: Values, rows: int) -> Grouped:
@@ -188,9 +183,13 @@ def _limbs(array: pa.Array, present: Any) -> Sequence[Ints]:
         limbs = raw_values(array, "u4", count).reshape(-1, count).T.astype(np.int64)
         limbs[-1] = limbs[-1].astype(np.uint32).view(np.int32)
         return list(limbs if present is None else limbs * present)
-    numbers = ordinals(array) - np.uint64(domain.bias)
+    numbers: NDArray[Any]
+    if pa.types.is_signed_integer(array.type):
+        numbers = raw_values(array, f"i{domain.width}").astype(np.int64, copy=False)
+    else:
+        numbers = ordinals(array) - np.uint64(domain.bias)
+        numbers = numbers.view(np.int64) if domain.bias else numbers
     numbers = numbers if present is None else numbers * present
-    numbers = numbers.view(np.int64) if domain.bias else numbers
     if numbers.min() > -_MOST_IN_ONE_LIMB and numbers.max() < _MOST_IN_ONE_LIMB:
         return [numbers.view(np.int64)]
     return [(numbers & 0xFFFFFFFF).view(np.int64), (numbers >> 32).view(np.int64)]

@@ -39,7 +39,7 @@ def facet(matcher: Matcher, path: Path, limit: int | None) -> pa.Table:
         if len(lanes) != 1 or is_list(path.type) or lanes[0].type != kind:
             return None
         head = lanes[0].head
-        if VALUE_INDEX.name not in head.indexes or head.has_several:
+        if not VALUE_INDEX.covers(head) or head.has_several:
             return None
         if not 0 < head.distinct * _LANE_VALUES_PER_POSTING < len(matches):
             return None

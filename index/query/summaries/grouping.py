@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from index.format.lazy import lazy
 from index.query.ranks import Ranks, ranks_of
 from index.query.summaries.coded import joined, trimmed
 from index.values import decode_keys, has_ordinals
 from index.values.buffers import from_numpy, raw_values, valid
 from index.values.keys import from_ordinals
-from persist.bulk import Ints, Mask, take
+from persist.bulk import Ints, Mask, indices
 
 Operation = Literal["count", "add", "exact", "min", "max"]
 """How a column is reduced, which also says how it is given.
@@ -42,20 +43,49 @@ class Grouped(NamedTuple):
     columns: list[tuple[Operation, Any]]
 
 
+class _Groups:
+    """Which rows have the same keys. With no keys, all are in one group."""
+
+    def __init__(self, keys: Sequence[pa.Array], rows: int) -> None:
+        self._rows = rows
+        self.numbers, self.size = _numbered(keys, rows)
+        examples = np.zeros(1, np.int32)
+        if self.numbers is not None:
+            examples = np.full(self.size, -1, np.int32)
+            examples[self.numbers] = np.arange(rows, dtype=np.int32)
+        self.used = np.flatnonzero(examples >= 0)  # The numbers that some row has.
+        self.examples = indices(examples.take(self.used))  # One row for each of them.
+
+    @lazy
+    def sizes(self) -> Ints:
+        return np.array([self._rows]) if self.numbers is None else self._tally(self.numbers)
+
+    def _tally(self, numbers: Ints) -> Ints:
+        return np.bincount(numbers, minlength=self.size).take(self.used)
+
+    def counts(self, mask: Mask | None) -> Ints:
+        if mask is None:
+            return self.sizes
+        if self.numbers is None:
+            return np.array([np.count_nonzero(mask)])
+        return self._tally(self.numbers.compress(mask))
+
+    def folded(self, function: np.ufunc, values: NDArray[Any], start: int) -> NDArray[Any]:
+        """Fold each group's values into one, beginning with `start`."""
+        with np.errstate(all="ignore"):
+            if self.numbers is None:
+                return np.array([function.reduce(values)])
+            results = np.full(self.size, start, values.dtype)
+            function.at(results, self.numbers, values)
+        return results.take(self.used)
+
+
 def reduce(given: Grouped) -> Grouped:
     """Return one row for each distinct key, in no particular order. Keys stay coded."""
-    every = [trimmed(array) for array in given.keys]
-    groups, size = _numbered(every, given.rows)
-    if groups is None:
-        return Grouped(
-            1, [], [_reduced(*each, None, 1, given.rows, None) for each in given.columns]
-        )
-    examples = np.full(size, -1, np.int32)
-    examples[groups] = np.arange(given.rows, dtype=examples.dtype)
-    used = np.flatnonzero(examples >= 0)
-    keys = [take(array, examples[used]) for array in every]
-    columns = [_reduced(*each, groups, size, given.rows, used) for each in given.columns]
-    return Grouped(len(used), keys, columns)
+    keys = [trimmed(array) for array in given.keys]
+    groups = _Groups(keys, given.rows)
+    columns = [_reduced(*each, groups) for each in given.columns]
+    return Grouped(len(groups.used), [array.take(groups.examples) for array in keys], columns)
 
 
 def merged(pieces: Iterable[Grouped], check: Callable[[int], None]) -> Grouped | None:
@@ -120,31 +150,14 @@ def _renumbered(numbers: Ints) -> tuple[Ints, int]:
     return raw_values(coded.indices, "i4").astype(np.int64), len(coded.dictionary)
 
 
-def _reduced(
-    operation: Operation, column: Any, groups: Ints | None, size: int, rows: int, used: Ints | None
-) -> tuple[Operation, Any]:
-    kept = slice(None) if used is None else used
+def _reduced(operation: Operation, column: Any, groups: _Groups) -> tuple[Operation, Any]:
     if operation == "count":
-        if groups is None:
-            return "add", np.array([rows if column is None else np.count_nonzero(column)])
-        return "add", np.bincount(groups if column is None else groups[column], minlength=size)[
-            kept
-        ]
+        return "add", groups.counts(column)
     if operation == "add":
-        return operation, _sums(column, groups, size)[kept]
+        return operation, groups.folded(np.add, column, 0)
     if operation == "exact":
-        limbs = np.stack([_sums(limb, groups, size)[kept] for limb in column])
-        return operation, _carried(limbs)
-    return operation, _extremes(column, operation == "min", groups, size, kept)
-
-
-def _sums(numbers: NDArray[Any], groups: Ints | None, size: int) -> NDArray[Any]:
-    with np.errstate(all="ignore"):
-        if groups is None:
-            return np.array([numbers.sum()])
-        sums = np.zeros(size, numbers.dtype)
-        np.add.at(sums, groups, numbers)
-    return sums
+        return operation, _carried(np.stack([groups.folded(np.add, limb, 0) for limb in column]))
+    return operation, _extremes(column, operation == "min", groups)
 
 
 def _carried(limbs: Ints) -> Ints:
@@ -157,40 +170,19 @@ def _carried(limbs: Ints) -> Ints:
     return limbs
 
 
-def _extremes(
-    array: pa.Array, least: bool, groups: Ints | None, size: int, kept: Ints | slice
-) -> pa.Array:
-    ranks = ranks_of(array)
-    numbers, found = ranks.numbers, None
-    if ranks.present is not None:
-        numbers = numbers[ranks.present]
-        if not len(numbers):
-            return pa.nulls(len(np.empty(size)[kept]), _value_type(array))
-        if groups is not None:
-            groups = groups[ranks.present]
-            found = np.bincount(groups, minlength=size)[kept] > 0
-    if groups is None:
-        best = np.array([numbers.min() if least else numbers.max()])
-    else:
-        best = np.full(size, numbers.max() if least else numbers.min(), numbers.dtype)
-        (np.minimum if least else np.maximum).at(best, groups, numbers)
-        best = best[kept]
-    return _values(array, ranks, best, found)
-
-
-def _value_type(array: pa.Array) -> pa.DataType:
+def _extremes(array: pa.Array, least: bool, groups: _Groups) -> pa.Array:
     """Extremes are kept as keys where the values have no ordinals."""
-    return (
-        array.type
-        if has_ordinals(array.type) or pa.types.is_null(array.type)
-        else pa.large_binary()
-    )
-
-
-def _values(array: pa.Array, ranks: Ranks, best: NDArray[Any], found: Mask | None) -> pa.Array:
-    if ranks.keys is None:
+    numbers, present, keys = ranks_of(array)
+    if array.null_count == len(array):
+        is_kept = has_ordinals(array.type) or pa.types.is_null(array.type)
+        return pa.nulls(len(groups.used), array.type if is_kept else pa.large_binary())
+    worst, found = np.iinfo(numbers.dtype).max if least else 0, None
+    if present is not None:
+        numbers, found = np.where(present, numbers, worst), groups.counts(present) > 0
+    best = groups.folded(np.minimum if least else np.maximum, numbers, worst)
+    if keys is None:
         return from_ordinals(best, array.type, found)
-    return ranks.keys.take(from_numpy(best, pa.uint32(), found))
+    return keys.take(from_numpy(best, pa.uint32(), found))
 
 
 def extreme_values(keys: pa.Array, kind: pa.DataType) -> pa.Array:

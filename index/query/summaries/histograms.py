@@ -51,13 +51,27 @@ def histogram(
             values, keys = take(values, present), [take(each, present) for each in keys]
         if not len(values):
             return Grouped(0, [], [])
-        return Grouped(len(values), [bins.keys(values), *keys], [("count", None)])
+        if keys:
+            return Grouped(len(values), [bins.keys(values), *keys], [("count", None)])
+        return _runs(bins.keys(values))
 
     found = summarise(matcher, [path, *others], rows_of, check)
     table = pa.table(
         _bars(found, bins, others), ["start", *(each.name for each in others), "count"]
     )
     return table.replace_schema_metadata({"every": str(every)})
+
+
+def _runs(keys: pa.Array) -> Grouped:
+    """Count neighbours that share a bin at once, as nearly all do in rows that come by time."""
+    if keys.type == pa.int64():
+        numbers = raw_values(keys, "i8")
+        is_first = np.concatenate([[True], numbers[1:] != numbers[:-1]])
+        if 4 * np.count_nonzero(is_first) < len(keys):
+            starts = np.flatnonzero(is_first)
+            lengths = np.diff(starts, append=len(keys))
+            return Grouped(len(starts), [take(keys, starts)], [("add", lengths)])
+    return Grouped(len(keys), [keys], [("count", None)])
 
 
 def _binned(matcher: Matcher, holds: Holds, every: object) -> Path:
