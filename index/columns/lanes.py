@@ -204,7 +204,11 @@ class Lane:
         if passing is not None and not passing.domain.width and len(passing.edges) <= _MOST_EDGES:
             flips = [span_of(self.keys, edge, None).start for edge in passing.edges]
             return self._rows_passing(numbers, [flips] * len(numbers), among)
-        return self.rows_with(condition.test(self.dictionary), among) if numbers else NO_ROWS
+        if numbers and len(among) * _SPARSE >= self.head.distinct:
+            return self.rows_with(condition.test(self.dictionary), among)
+        _, rows, values = self.read(among, positions_of(among))  # They have few of the values.
+        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        return bitmap_of(rows[condition.test(values)]) if len(rows) else NO_ROWS
 
     def rows_with(self, chosen: Mask, among: BitMap) -> BitMap:
         """Return those of some rows that have one of the chosen values of the dictionary."""

@@ -16,7 +16,8 @@ from index.indexes.slab import SlabIndex
 from index.values import LOOSE, is_text
 from index.values.buffers import Mask, text_array
 
-_FEW_STRIPES = 16  # So few are one wave of requests.
+_FEW_STRIPES = 16  # So few are just read.
+_FEW_REMOTE_STRIPES = 256  # The lanes would take more round trips than so many do.
 _LANES_PER_STRIPE = 8  # About what costs as much to read.
 _MAY_BE_ESCAPED = "[^ -~]"  # JSON may spell these with letters and digits that the text lacks.
 
@@ -25,7 +26,8 @@ def in_objects(index: SlabIndex, objects: Lane, condition: Condition, among: Bit
     """Judge some rows of a lane of objects, by the keys and the texts inside those."""
     field, stripes = index.version.manifest.by_id[objects.head.field], count_stripes(among)
     is_as_loaded = field.type == LOOSE and not (field.casts or field.respelled)
-    if not is_as_loaded or stripes <= _FEW_STRIPES or (found := condition.in_objects) is None:
+    few = _FEW_REMOTE_STRIPES if index.is_remote else _FEW_STRIPES
+    if not is_as_loaded or stripes <= few or (found := condition.in_objects) is None:
         return Verdict(NO_ROWS, among)
     if len(heads := _below(index, objects.head)) > _LANES_PER_STRIPE * stripes:
         return Verdict(NO_ROWS, among)

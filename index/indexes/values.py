@@ -1,14 +1,14 @@
 """The index of values: the rows that have each distinct value."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap
 
-from index.bitmap.posting import BUCKET_SIZE, positions_of
+from index.bitmap.posting import positions_of
 from index.columns.directory import VALUES
 from index.columns.lanes import Lane, LaneData
 from index.filters import Condition
@@ -60,8 +60,6 @@ def _in_any_case(lane: Lane, condition: Condition) -> Sequence[str] | None:
 
 
 def _holders_in_any_case(lane: Lane, texts: Sequence[str]) -> BitMap:
-    """Many rules ask for the same few texts, so each one's rows stay in the cache."""
-
     def spellings() -> tuple[dict[str, list[KeyRange]], int]:
         found: dict[str, list[KeyRange]] = {}
         lowered = pc.utf8_lower(lane.dictionary).to_pylist()
@@ -69,14 +67,9 @@ def _holders_in_any_case(lane: Lane, texts: Sequence[str]) -> BitMap:
             found.setdefault(text, []).append((key, key + b"\0"))
         return found, 3 * lane.keys.nbytes + _OBJECT_BYTES * len(found)
 
-    def holders(text: str) -> tuple[BitMap, int]:
-        rows = VALUE_INDEX.postings(lane).holders(known[text])
-        return rows, _OBJECT_BYTES + min(2 * len(rows), BUCKET_SIZE // 8)
-
-    name, derived = lane.head.name_of(VALUES).hex(), lane.records.derived
-    known = derived(f"spellings in {name}", spellings)
-    found = [derived(f"{name} {text}", partial(holders, text)) for text in texts if text in known]
-    return found[0] if len(found) == 1 else NO_ROWS.union(*found)
+    known = lane.records.derived(f"spellings in {lane.head.name_of(VALUES).hex()}", spellings)
+    ranges = {each for text in texts for each in known.get(text, ())}
+    return VALUE_INDEX.postings(lane).holders(sorted(ranges))
 
 
 class _Values(IndexKind):
