@@ -1,7 +1,6 @@
 """The bytes of a part: compressed blocks, then their index. See docs/format.md."""
 
 import struct
-import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
 
 from persist.batch.columns import Columns, binary_buffers, binary_from
 from persist.errors import CorruptionError
@@ -55,7 +55,7 @@ def unpacked_size(data: bytes | memoryview) -> int:
 
 
 def _unpack(data: bytes | memoryview, checksum: int) -> bytes:
-    if zlib.crc32(data) != checksum:
+    if crc32(data) != checksum:
         raise ValueError("its checksum does not match")
     return bytes(unpack(memoryview(data)))
 
@@ -233,5 +233,5 @@ def check_whole(part: Part, data: bytes) -> None:
     """Check every checksum of a part, without decompressing its blocks."""
     index, view = BlockIndex(part, data[part.index_offset :]), memoryview(data)
     for (start, stop), checksum in zip(pairwise(index.offsets), index.checksums, strict=True):
-        if zlib.crc32(view[start:stop]) != checksum:
+        if crc32(view[start:stop]) != checksum:
             raise damaged(part, "its checksum does not match")

@@ -1,6 +1,5 @@
 """Turning sorted rows into parts: inline if small, else uploaded."""
 
-import zlib
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 from msgspec.structs import replace
+from zlib_ng.zlib_ng import crc32
 
 from persist.batch.columns import Columns, binary_buffers, repeats
 from persist.batch.format import StoredIndex, encode_blocks
@@ -171,7 +171,7 @@ class PartWriter:
         self._last = last
         self._blocks.append(block)
         self._index.sizes.append(len(block))
-        self._index.checksums.append(zlib.crc32(block))
+        self._index.checksums.append(crc32(block))
         self._size += len(block)
 
     def _describe(self, rows: Columns) -> None:
@@ -215,7 +215,7 @@ class PartWriter:
             key=key,
             size=len(data),
             index_offset=self._size,
-            index_checksum=zlib.crc32(index),
+            index_checksum=crc32(index),
             rows=self._rows,
             lower=self._first[:_BOUND_BYTES],
             upper=cut or self._last + b"\0",
