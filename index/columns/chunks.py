@@ -90,10 +90,9 @@ class Chunk:
         return planes[0]
 
     def positions(self) -> Positions:
-        rows = self.rows
-        return (
-            np.arange(rows.start, rows.stop, dtype=np.uint32) if isinstance(rows, range) else rows
-        )
+        if isinstance(rows := self.rows, range):
+            return np.arange(rows.start, rows.stop, dtype=np.uint32)
+        return rows
 
     def pick(self, wanted: Positions) -> tuple[Positions, NDArray[Any]]:
         """Return the rows and the codes of the values of some rising rows, all of which it has."""

@@ -30,9 +30,8 @@ def batches_of(
 ) -> Iterator[RowBatch]:
     """Yield the columns that some paths lie in, for the stored rows with these rising ids."""
     known, paths = version.manifest.by_name, list(paths)
-    names = (
-        known if WHOLE_ROW in paths else dict.fromkeys(p.column for p in paths if p.column in known)
-    )
+    named = dict.fromkeys(path.column for path in paths if path.column in known)
+    names = known if WHOLE_ROW in paths else named
     for batch in version.rows.take(ids, [known[name] for name in names], keep):
         yield RowBatch(dict(zip(names, batch.arrays, strict=True)), batch.ids, version.limits)
 
@@ -53,9 +52,8 @@ def _shown(stored: Iterable[RowBatch], paths: Sequence[Path]) -> Iterator[Batch]
 
 def lanes_for(index: SlabIndex, path: Path) -> list[Lane] | None:
     """Return the lanes that hold a path's values, or None if only the rows have them all."""
-    if path.view in ("any", "json") or not (
-        path.view or is_keyed(path.type) or path.type == pa.null()
-    ):
+    is_laned = path.view or is_keyed(path.type) or path.type == pa.null()
+    if path.view in ("any", "json") or not is_laned:
         return None
     if (lanes := index.lanes(path)) is None or index.unnamed(path):
         return None

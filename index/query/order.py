@@ -123,11 +123,8 @@ class Walk:
         matcher = self._matcher
         slabs = sorted((unit.slab for unit in units), key=lambda slab: slab.spans)
         found = {each.bucket: each for each in matcher.candidates_in(slabs)}
-        kept = [
-            u
-            for u in units
-            if (own := found.get(u.slab.bucket)) and own.possible & u.slab.positions
-        ]
+        units = [unit for unit in units if unit.slab.bucket in found]
+        kept = [u for u in units if found[u.slab.bucket].possible.intersect(u.slab.positions)]
         for unit, chunks in zip(kept, matcher.version.in_waves(self._chunks, kept), strict=True):
             self._candidates[id(unit.slab)] = found[unit.slab.bucket]
             for chunk in chunks:

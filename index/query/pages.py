@@ -38,9 +38,7 @@ from index.query.views import scope_of
 from index.scan import ScanDirection, ScanLimitError
 
 _NAME_BYTES = 6
-_STRIPES_PER_BUDGET = (
-    8  # Each unit of a budget also allows this many stripes of rows to be checked.
-)
+_STRIPES_PER_BUDGET = 8  # Each unit of a budget also lets so many stripes be checked.
 _MOST_TIMED_STEP = 65_536  # A page with a timeout looks at the clock after so many candidates.
 
 

@@ -111,13 +111,10 @@ class Shares:
                 yield bucket, left
 
     def _read_share(self, share: tuple[int, BitMap]) -> list[Batch]:
-        batches = [
-            Batch(
-                ids, [plain(each, path.type) for each, path in zip(own, self._paths, strict=True)]
-            )
-            for slab, piece in self._version.pieces(*share)
-            for ids, own in read(self._matcher.index_of(slab), piece, self._paths, keep=False)
-        ]
+        batches, kinds = [], [path.type for path in self._paths]
+        for slab, piece in self._version.pieces(*share):
+            for ids, own in read(self._matcher.index_of(slab), piece, self._paths, keep=False):
+                batches.append(Batch(ids, list(map(plain, own, kinds))))
         size = sum(array.nbytes for batch in batches for array in batch.arrays)
         fitting = len(share[1]) * _SHARE_BYTES // max(1, size)
         self._rows = max(1, min(fitting, 16 * len(share[1]), self._most), self._rows // 16)
@@ -163,11 +160,8 @@ def _merged(spill: "_Spill", pile: "_Pile", descending: bool) -> Iterator[pa.Rec
 def _keyed(batch: Batch) -> pa.RecordBatch:
     """Return the rows that have a value to order by, with its key and their ids in front."""
     values, *arrays = batch.arrays
-    keys = (
-        from_numpy(ordinals(values), pa.uint64())
-        if has_ordinals(values.type)
-        else encode_keys(values)
-    )
+    is_ordinal = has_ordinals(values.type)
+    keys = from_numpy(ordinals(values), pa.uint64()) if is_ordinal else encode_keys(values)
     columns = [keys, from_numpy(batch.ids, pa.int64()), *arrays]
     rows = pa.record_batch(columns, [str(at) for at in range(len(columns))])
     return rows.take(indices(np.flatnonzero(valid(values)))) if values.null_count else rows

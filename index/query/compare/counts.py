@@ -104,9 +104,8 @@ def added(pieces: Sequence[Counts]) -> Counts:
         arrays = list(map(_texts, arrays))
     coded = pc.dictionary_encode(pa.concat_arrays(arrays))
     sums = np.zeros(len(coded.dictionary), np.int64)
-    np.add.at(
-        sums, raw_values(coded.indices, "i4"), np.concatenate([each.counts for each in pieces])
-    )
+    counts = np.concatenate([each.counts for each in pieces])
+    np.add.at(sums, raw_values(coded.indices, "i4"), counts)
     return Counts(coded.dictionary, sums)
 
 

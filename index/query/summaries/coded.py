@@ -35,19 +35,14 @@ def joined(arrays: Sequence[pa.Array]) -> pa.Array:
     keys = coded[0].dictionary
     if len(coded) == len(arrays) and all(each.dictionary.equals(keys) for each in coded[1:]):
         codes = pa.concat_arrays([each.indices for each in coded])
-        return pa.DictionaryArray.from_arrays(
-            codes, keys, ordered=coded[0].type.ordered, safe=False
-        )
-    return _unified(
-        [
-            trimmed(each) if isinstance(each, pa.DictionaryArray) else _encoded(each, keys.type)
-            for each in arrays
-        ]
-    )
+        is_ordered = coded[0].type.ordered
+        return pa.DictionaryArray.from_arrays(codes, keys, ordered=is_ordered, safe=False)
+    return _unified([_coded(each, keys.type) for each in arrays])
 
 
-def _encoded(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    return pc.dictionary_encode(array.cast(kind))
+def _coded(array: pa.Array, kind: pa.DataType) -> pa.DictionaryArray:
+    is_coded = isinstance(array, pa.DictionaryArray)
+    return trimmed(array) if is_coded else pc.dictionary_encode(array.cast(kind))
 
 
 def _unified(arrays: list[pa.DictionaryArray]) -> pa.DictionaryArray:

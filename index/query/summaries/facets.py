@@ -44,10 +44,8 @@ def facet(matcher: Matcher, path: Path, limit: int | None) -> pa.Table:
         if not 0 < head.distinct * _LANE_VALUES_PER_POSTING < len(matches):
             return None
         values, counts = count_values(lanes[0], matches)
-        values, counts = (
-            pa.concat_arrays([values, pa.nulls(1, kind)]),
-            np.r_[counts, len(matches) - counts.sum()],
-        )
+        values = pa.concat_arrays([values, pa.nulls(1, kind)])
+        counts = np.r_[counts, len(matches) - counts.sum()]
         found = np.flatnonzero(counts)
         return Grouped(len(found), [take(values, found)], [("add", counts[found])])
 

@@ -32,7 +32,7 @@ Operation = Literal["count", "add", "exact", "min", "max"]
 _MOST_SLOTS = 1 << 22
 _LIMB = 2**32 - 1
 _NARROW_LIMBS, _WIDE_LIMBS = 3, 9  # For sums of 64-bit integers, and of wider decimals.
-_MERGE_ROWS = 1 << 19
+_MERGE_ROWS, _MERGE_PIECES = 1 << 19, 256
 
 
 class Grouped(NamedTuple):
@@ -94,10 +94,8 @@ def merged(pieces: Iterable[Grouped], check: Callable[[int], None]) -> Grouped |
     for piece in pieces:
         check(piece.rows)
         held.append(piece)
-        if (
-            sum(each.rows for each in held[1:]) > max(held[0].rows // 2, _MERGE_ROWS)
-            or len(held) > 256
-        ):
+        added = sum(each.rows for each in held[1:])
+        if added > max(held[0].rows // 2, _MERGE_ROWS) or len(held) > _MERGE_PIECES:
             held = [reduce(_joined(held))]
             check(held[0].rows)
     if len(held) > 1:
@@ -111,10 +109,8 @@ def _joined(pieces: list[Grouped]) -> Grouped:
     columns: list[tuple[Operation, Any]] = []
     for own in zip(*(each.columns for each in pieces), strict=True):
         operation, parts = own[0][0], [part for _, part in own]
-        whole = (
-            pa.concat_arrays(parts) if operation in ("min", "max") else np.concatenate(parts, -1)
-        )
-        columns.append((operation, whole))
+        is_arrow = operation in ("min", "max")
+        columns.append((operation, pa.concat_arrays(parts) if is_arrow else np.hstack(parts)))
     return Grouped(sum(each.rows for each in pieces), keys, columns)
 
 

@@ -56,9 +56,8 @@ def histogram(
         return _runs(bins.keys(values))
 
     found = summarise(matcher, [path, *others], rows_of, check)
-    table = pa.table(
-        _bars(found, bins, others), ["start", *(each.name for each in others), "count"]
-    )
+    names = ["start", *(each.name for each in others), "count"]
+    table = pa.table(_bars(found, bins, others), names)
     return table.replace_schema_metadata({"every": str(every)})
 
 
@@ -96,10 +95,8 @@ def _binned(matcher: Matcher, holds: Holds, every: object) -> Path:
 
 def _bars(found: Grouped | None, bins: Bins, others: list[Path]) -> list[pa.Array]:
     if found is None:
-        return [
-            pa.nulls(0, kind)
-            for kind in (bins.type, *(innermost(p.type) for p in others), pa.int64())
-        ]
+        kinds = bins.type, *(innermost(path.type) for path in others), pa.int64()
+        return [pa.nulls(0, kind) for kind in kinds]
     types = [found.keys[0].type, *(path.type for path in others)]
     keys, counts = by_keys(found.keys, types, [indices(found.columns[0][1])])
     return [bins.starts(keys[0]), *keys[1:], *counts]
