@@ -41,7 +41,7 @@ class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
     distinct: int  # How many different values it has, if they were counted.
     indexes: tuple[str, ...]
     words_at: int  # The first of the numbers by which the word index knows its values.
-    commonest: int = 0  # For text, how often its commonest value occurs.
+    commonest: int = 0  # For text: no value occurs more often than this.
 
     @lazy
     def type(self) -> pa.DataType:

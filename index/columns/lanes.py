@@ -1,17 +1,13 @@
-"""A lane: all of a slab's leaves of one place and one type, as small integer codes.
-
-`LaneData` is one in memory, from which it and its indexes are built. `Lane` reads a stored one.
-"""
+"""A lane: all of a slab's leaves of one place and one type, as small integer codes."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyroaring import BitMap
 
@@ -21,91 +17,17 @@ from index.columns.chunks import Chunk, Picked
 from index.columns.directory import CHUNK, DICTIONARY, PRESENCE, Head
 from index.columns.leaves import Leaves
 from index.filters import Condition
-from index.filters.arrays import places_after
 from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, either, from_masks
 from index.format.lazy import lazy
 from index.format.records import Records
 from index.format.version import decode_bitmap
-from index.values import decode_keys, encode_keys, has_ordinals, is_text, ordinals
-from index.values.buffers import Mask, from_numpy, raw_values
+from index.values import decode_keys, has_ordinals, is_text
+from index.values.buffers import Mask
 from index.values.domain import domain_of
-from index.values.keys import from_ordinals
-from persist.bulk import order_of, pack, span_of, take
+from persist.bulk import span_of
 
 _MOST_EDGES = 8  # Up to here, one pass for each edge beats a look-up for each value.
 _SPARSE = 24  # With under one row wanted in this many, picking them beats testing them all.
-
-
-class LaneData:
-    def __init__(self, leaves: Leaves) -> None:
-        self.leaves = leaves
-        self.place, self.rows, self.values = leaves
-        self.type, self.count = self.values.type, len(self.rows)
-        self.row_count = 1 + int(np.count_nonzero(self.rows[1:] != self.rows[:-1]))
-
-    @lazy
-    def ordinals(self) -> NDArray[np.uint64]:
-        return ordinals(self.values)
-
-    @lazy
-    def _encoded(self) -> pa.DictionaryArray:
-        # Ordinals settle which values are equal: the two zeros, say, or two NaNs.
-        if has_ordinals(self.type):
-            return pc.dictionary_encode(from_numpy(self.ordinals, pa.uint64()))
-        return pc.dictionary_encode(self.values if is_text(self.type) else encode_keys(self.values))
-
-    @property
-    def distinct(self) -> int:
-        return len(self._encoded.dictionary)
-
-    @property
-    def commonest(self) -> int:
-        """How often its commonest value occurs."""
-        return int(np.bincount(raw_values(self._encoded.indices, "i4")).max())
-
-    @lazy
-    def coded(self) -> tuple[pa.Array, Positions]:
-        """The distinct values' keys in order, and each value's place among them."""
-        distinct = self._encoded.dictionary
-        if has_ordinals(self.type):
-            order = np.argsort(raw_values(distinct, "u8"))
-            keys = encode_keys(from_ordinals(raw_values(distinct, "u8")[order], self.type))
-        else:
-            keys = distinct.cast(pa.large_binary())
-            keys = take(keys, order := order_of(keys, presorted=False))
-        return keys, places_after(order).take(raw_values(self._encoded.indices, "i4"))
-
-    def cuts(self, most: int) -> list[int]:
-        """Return where among its values each chunk begins, and their end."""
-        if self.count <= most:
-            return [0, self.count]
-        edges = range(int(self.rows[0]) >> CHUNK_BITS, (int(self.rows[-1]) >> CHUNK_BITS) + 2)
-        starts = self.rows.searchsorted(np.array(edges, np.uint32) << CHUNK_BITS)
-        return list(dict.fromkeys(starts.tolist()))
-
-    def zones(self, cuts: list[int]) -> tuple[tuple[int, int, int], ...]:
-        numbers = self.ordinals if has_ordinals(self.type) else self.coded[1]
-        lows, highs = (each.reduceat(numbers, cuts[:-1]) for each in (np.minimum, np.maximum))
-        stops = self.rows[np.array(cuts[1:]) - 1] + 1
-        return tuple(zip(stops.tolist(), lows.tolist(), highs.tolist(), strict=True))
-
-    def records(self, head: Head, cuts: list[int]) -> Iterator[tuple[bytes, bytes]]:
-        """Yield the records that hold its rows and, if the head has zones, its values."""
-        if head.rows < head.stop - head.first:
-            rows = bitmap_of(self.rows)
-            rows.run_optimize()
-            yield head.name_of(PRESENCE), pack(rows.serialize())
-        if head.zones and not has_ordinals(self.type):
-            yield head.name_of(DICTIONARY), stored.encode_dictionary(self.coded[0])
-        for number, (start, stop) in enumerate(pairwise(cuts)) if head.zones else ():
-            repeats = None
-            if head.count > head.rows:
-                repeats = np.unique(self.rows[start:stop], return_counts=True)[1]
-            if has_ordinals(self.type):
-                data = stored.encode_numbers(self.values[start:stop], repeats)
-            else:
-                data = stored.encode_places(self.coded[1][start:stop], repeats)
-            yield head.name_of(CHUNK) + bytes([number]), data
 
 
 class Lane:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from index.bitmap.posting import Positions
 from index.columns.directory import HEADS, Head, encode_heads
-from index.columns.lanes import LaneData
+from index.columns.lane_data import LaneData
 from index.columns.leaves import KEY, POOLED_KEYS, SPELLED, Leaves, is_under, keys_in, path_hash
 from index.columns.places import Naming
 from index.columns.shapes import kind_in_shape, shape_of
@@ -36,7 +36,6 @@ KINDS: dict[str, IndexKind] = {
 }
 
 _COMMON = 20  # A lane is common if one row in so many has a value in it.
-_UNIQUE_SHARE = 0.75
 _SAMPLE = 64
 _PIECE_BYTES = 1 << 19
 _MOST_JOINED_BYTES = 1 << 30
@@ -130,7 +129,7 @@ class ColumnIndex:
         if not is_large or POOLED_KEYS in data.place:
             return Traits(wanted, is_common, False, False)
         if not has_ordinals(data.type):
-            return Traits(wanted, True, data.distinct > _UNIQUE_SHARE * data.count, False)
+            return Traits(wanted, True, data.is_unique, False)
         sample = data.ordinals[: 1 << 16]
         is_unique = np.count_nonzero(np.diff(np.sort(sample))) > 0.98 * len(sample)
         return Traits(wanted, True, bool(is_unique), _rises(data))
@@ -163,7 +162,7 @@ def slab_records(columns: Sequence[ColumnIndex]) -> dict[bytes, bytes]:
         first = words.extend(column.words)
         records |= column.records
         heads += [
-            replace(head, words_at=first + head.words_at) if _is_worded(head) else head
+            replace(head, words_at=first + head.words_at) if WORD_INDEX.covers(head) else head
             for head in column.heads
         ]
     for stem, own in groupby(heads, lambda head: head.stem):
@@ -177,15 +176,11 @@ def slab_records(columns: Sequence[ColumnIndex]) -> dict[bytes, bytes]:
 def slab_summary(columns: Sequence[ColumnIndex]) -> tuple[bool, bool, dict[bytes, Bounds]]:
     """Return the `worded`, `pooled` and `bounds` of a slab."""
     heads = [head for column in columns for head in column.heads]
-    worded = all(_is_worded(head) for head in heads if is_text(head.type))
+    worded = all(WORD_INDEX.covers(head) for head in heads if is_text(head.type))
     pooled = any(POOLED_KEYS in head.place for head in heads)
     offered = (each for column in columns for each in column.bounds)
     chosen = sorted(offered, key=lambda each: each[0], reverse=True)[:_MOST_BOUNDS]
     return worded, pooled, {name: bounds for _, name, bounds in chosen}
-
-
-def _is_worded(head: Head) -> bool:
-    return WORD_INDEX.name in head.indexes
 
 
 def _importance(data: LaneData) -> tuple[bool, bool, int]:

@@ -6,7 +6,8 @@ from msgspec import Struct
 from pyroaring import BitMap
 
 from index.columns.directory import Head
-from index.columns.lanes import Lane, LaneData
+from index.columns.lane_data import LaneData
+from index.columns.lanes import Lane
 from index.filters import Condition
 from index.indexes.postings import Listing, Postings
 from index.values import ValueSet

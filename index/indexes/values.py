@@ -10,7 +10,8 @@ from pyroaring import BitMap
 
 from index.bitmap.posting import positions_of
 from index.columns.directory import VALUES
-from index.columns.lanes import Lane, LaneData
+from index.columns.lane_data import LaneData
+from index.columns.lanes import Lane
 from index.filters import Condition
 from index.format.ids import NO_ROWS, less
 from index.format.lazy import lazy

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from index.columns.directory import Head
-from index.columns.lanes import LaneData
+from index.columns.lane_data import LaneData
 from index.filters.word_keys import (
     WHOLE_BYTES,
     Cells,

@@ -14,7 +14,8 @@ from pyroaring import BitMap
 
 from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.columns.directory import HEAD_BYTES, Head, read_directory
-from index.columns.lanes import Lane, LaneData
+from index.columns.lane_data import LaneData
+from index.columns.lanes import Lane
 from index.filters import Condition, Search
 from index.filters.arrays import boolean_array
 from index.filters.substrings import has_substring

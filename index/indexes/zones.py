@@ -8,7 +8,8 @@ from bisect import bisect_right
 from pyroaring import BitMap
 
 from index.columns.chunks import edges_of
-from index.columns.lanes import Lane, LaneData
+from index.columns.lane_data import LaneData
+from index.columns.lanes import Lane
 from index.columns.leaves import path_hash, place_of
 from index.filters import Condition, Path
 from index.format.ids import both

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from index.bitmap.posting import BUCKET_SIZE, Positions, positions_of
 from index.columns.directory import HEADS, Head, decode_heads
-from index.columns.lanes import Lane, LaneData
+from index.columns.lane_data import LaneData
+from index.columns.lanes import Lane
 from index.columns.leaves import keys_in
 from index.columns.results import plain, shown
 from index.errors import InputError

@@ -18,12 +18,12 @@ from index.format.ids import ids_of
 from index.format.ranges import Ranges
 from index.format.slabs import Slab
 from index.format.version import TableVersion
-from index.indexes.hashes import hashed
 from index.indexes.keys import key_holders, keys_in, recoded
 from index.values import decode_keys, encode_keys
 from index.values.buffers import raw_values, valid
 from index.values.display import show_rank
 from index.values.domain import domain_of
+from index.values.hashing import hashed
 from persist.bulk import (
     BytesCodec,
     Columns,

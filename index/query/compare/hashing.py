@@ -9,10 +9,11 @@ import pyarrow as pa
 from pyroaring import BitMap
 
 from index.columns.lanes import Lane
-from index.indexes.hashes import HASH_INDEX, as_terms, hashed, terms_for
+from index.indexes.hashes import HASH_INDEX, as_terms, terms_for
 from index.indexes.values import VALUE_INDEX
 from index.query.compare.counts import NO_COUNTS, Counts, Rows, counted_in
 from index.values import is_text
+from index.values.hashing import hashed
 from index.values.spelling import spelled
 from persist.bulk import order_of, take
 
