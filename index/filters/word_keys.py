@@ -42,7 +42,7 @@ SHORT_WORD = 3
 _NO_CELLS: Cells = np.empty((0, 2), np.uint64)
 
 _BYTES_AT_ONCE = 1 << 20
-_PARTS_AT_ONCE = 8
+_PARTS_AT_ONCE = 4
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(17)), "V16")
 _CODE_TAIL = re.compile(r"[\[(]?[0-9;:?]*[A-Za-z]?")  # What may be the end of a colour code.
