@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyroaring import BitMap
 
-from index.bitmap.posting import Positions, positions_of
+from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.format.planes import (
     StoredTexts,
     from_planes,
@@ -25,10 +25,12 @@ from index.format.planes import (
     to_stored,
     unpacked,
 )
+from index.format.version import decode_bitmap
 from index.values import ValueSet, ordinals
 from index.values.buffers import from_numpy, raw_values
 from index.values.domain import domain_of
 from index.values.keys import from_ordinals
+from persist.bulk import pack
 
 ORDINALS, DIGITS, BITS, PLACES = range(4)
 SIGN = 1 << 63  # Digits are stored with this added, so that they sort as ordinals do.
@@ -50,6 +52,7 @@ class _Stored(msgspec.Struct, array_like=True):
 
 
 _decode = msgspec.msgpack.Decoder(_Stored).decode
+_decode_presence = msgspec.msgpack.Decoder(tuple[int, list[memoryview], memoryview]).decode
 _decode_texts = msgspec.msgpack.Decoder(StoredTexts).decode
 
 
@@ -218,6 +221,25 @@ def decode_chunk(
 ) -> tuple[Chunk, int]:
     chunk = Chunk(_decode(data), holders, may_have_gaps)
     return chunk, chunk.footprint
+
+
+def encode_presence(positions: Positions) -> bytes:
+    """Return the rows of a lane as a bitmap or, where that is much smaller, as their gaps."""
+    bitmap = bitmap_of(positions)
+    bitmap.run_optimize()
+    packed = pack(bitmap.serialize())
+    if len(bitmap) < len(packed):  # A dense bitmap takes less than a byte for a row.
+        gaps = to_planes(np.diff(positions_of(bitmap), prepend=np.uint32(0)))
+        if 4 * sum(map(len, gaps)) < 3 * len(packed):
+            return msgspec.msgpack.encode([len(bitmap), gaps, b""])
+    return msgspec.msgpack.encode([len(bitmap), [], packed])
+
+
+def decode_presence(data: memoryview) -> tuple[BitMap, int]:
+    count, gaps, packed = _decode_presence(data)
+    if not gaps:
+        return decode_bitmap(packed)
+    return bitmap_of(from_planes(gaps, count).cumsum(dtype=np.uint32)), 2 * count + 500
 
 
 def encode_dictionary(keys: pa.Array) -> bytes:

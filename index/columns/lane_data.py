@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from index.bitmap.posting import Positions, bitmap_of
+from index.bitmap.posting import Positions
 from index.columns import chunks as stored
 from index.columns.directory import CHUNK, DICTIONARY, PRESENCE, Head
 from index.columns.leaves import Leaves
@@ -19,7 +19,7 @@ from index.values import encode_keys, has_ordinals, is_text, ordinals
 from index.values.buffers import from_numpy, raw_values
 from index.values.hashing import hashed
 from index.values.keys import from_ordinals
-from persist.bulk import Ints, order_of, pack, take
+from persist.bulk import Ints, order_of, take
 
 _UNIQUE_SHARE = 0.75
 _SAMPLE = 1 << 14
@@ -101,9 +101,7 @@ class LaneData:
     def records(self, head: Head, cuts: list[int]) -> Iterator[tuple[bytes, bytes]]:
         """Yield the records that hold its rows and, if the head has zones, its values."""
         if head.rows < head.stop - head.first:
-            rows = bitmap_of(self.rows)
-            rows.run_optimize()
-            yield head.name_of(PRESENCE), pack(rows.serialize())
+            yield head.name_of(PRESENCE), stored.encode_presence(self.rows)
         if head.zones and not has_ordinals(self.type):
             yield head.name_of(DICTIONARY), stored.encode_dictionary(self.coded[0])
         for number, (start, stop) in enumerate(pairwise(cuts)) if head.zones else ():

@@ -20,7 +20,6 @@ from index.filters import Condition
 from index.format.ids import CHUNK_BITS, CHUNK_ROWS, NO_ROWS, both, either, from_masks
 from index.format.lazy import lazy
 from index.format.records import Records
-from index.format.version import decode_bitmap
 from index.values import decode_keys, has_ordinals, is_text
 from index.values.buffers import Mask
 from index.values.domain import domain_of
@@ -39,7 +38,7 @@ class Lane:
         head = self.head
         if head.rows == head.stop - head.first:
             return BitMap(range(head.first, head.stop))
-        return self.records.get_all([head.name_of(PRESENCE)], decode_bitmap)[0]
+        return self.records.get_all([head.name_of(PRESENCE)], stored.decode_presence)[0]
 
     @lazy
     def keys(self) -> pa.Array:

@@ -20,6 +20,7 @@ from index.format.rows import write_fragments
 from index.format.slabs import ROWS, STORED, Slab
 from index.format.streams import TRANSIENT
 from index.indexes.building import ColumnIndex, slab_records, slab_summary
+from index.values import LOOSE
 from index.values.shapes import joined_shape
 from index.write.cutting import SlabRows
 from persist.bulk import Columns, Part, PartWriter, Stage, binary_array, pack
@@ -100,11 +101,16 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
     if table.nbytes <= SMALL_BYTES:
         store_rows()
         records = slab_records(columns := list(starmap(index, used)))
-    else:  # Arrow, NumPy and zstd do their work without the interpreter's lock.
-        with ThreadPoolExecutor(_THREADS, "bitstrata-load") as pool:
-            building = pool.map(index, *zip(*used, strict=True))
+    else:
+        # Arrow, NumPy and zstd do their work without the interpreter's lock. Splitting JSON needs
+        # it, and so stays on this thread: two that did it would only take turns.
+        typed = [pair for pair in used if pair[0].type != LOOSE]
+        loose = [pair for pair in used if pair[0].type == LOOSE]
+        with ThreadPoolExecutor(max(1, _THREADS - bool(loose)), "bitstrata-load") as pool:
+            building = [pool.submit(index, *pair) for pair in typed]
             storing = pool.submit(store_rows)
-            records = slab_records(columns := list(building))
+            columns = [*starmap(index, loose), *(each.result() for each in building)]
+            records = slab_records(columns)
             storing.result()
     if len(ids) < ranges.size(spans):
         stored = bitmap_of(positions)

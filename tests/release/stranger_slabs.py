@@ -209,8 +209,10 @@ class Slab:
         return b"p" + path_hash(head.field, head.place) + letter + head.number.to_bytes(2)
 
     def rows(self, head):
-        listed = self.records.get(self.name(head, b"i"))
-        return read_bitmap(listed) if listed else list(range(head.first, head.stop))
+        if not (listed := self.records.get(self.name(head, b"i"))):
+            return list(range(head.first, head.stop))
+        count, gaps, bitmap = unpack(listed)
+        return read_bitmap(bitmap) if bitmap else list(accumulate(from_planes(gaps, count)))
 
     def dictionary(self, head):
         stored = self.records.get(self.name(head, b"d"))

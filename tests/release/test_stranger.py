@@ -210,9 +210,11 @@ def test_every_lane_and_index_agrees_with_the_rows(format3):
                         is_spelled,
                     ]
                     seen.add("bounds")
+                if listed := slab.records.get(slab.name(head, b"i")):
+                    seen.add("gaps" if unpack(listed)[1] else "bitmap")
                 seen.update(head.indexes, (step[0] for step in head.place))
             assert len(lanes) == sum(head.place[-1:] != ("@",) for head in slab.heads)
             assert (slab.index(b"w"), bounds) == (words, {})
             seen.update("irregular" if t == b"\xff" else "shortened" for t, _ in words if 255 in t)
     kinds = {"zones", "values", "hashes", "words", "bounds", "irregular", "shortened"}
-    assert seen == kinds | set(".=[{*#@")
+    assert seen == kinds | {"gaps", "bitmap"} | set(".=[{*#@")
