@@ -1,11 +1,9 @@
 """Make docs/flags.md from the command's parser: `python -m tools.flags`."""
 
-import enum
-import inspect
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any
 
 from index.cli import parser
 
@@ -22,24 +20,10 @@ This page is made from the parser by `python -m tools.flags`, so change that and
 Flag = tuple[str, str]  # How it is written, and what it means.
 
 
-def choices(command: Any, name: str) -> list[str]:
-    """Read them off the annotation, since Typer's releases keep them in different places."""
-
-    def among(hint: Any) -> list[str]:
-        if isinstance(hint, enum.EnumType):
-            return [member.value for member in hint]
-        if get_origin(hint) is Literal:
-            return list(get_args(hint))
-        return [choice for inner in get_args(hint) for choice in among(inner)]
-
-    return among(get_type_hints(inspect.unwrap(command.callback))[name])
-
-
-def _flag(command: Any, option: Any) -> Flag:
-    """Typer's own lines of help differ between its releases, so they are not used."""
+def _flag(option: Any) -> Flag:
     usage, meaning = ", ".join(option.opts), option.help
     if not option.is_flag:
-        usage += f" {option.metavar or '|'.join(choices(command, option.name))}"
+        usage += f" {option.metavar or '|'.join(option.type.choices)}"
     if option.required:
         meaning += " Required."
     elif option.default and not option.is_flag:
@@ -48,7 +32,7 @@ def _flag(command: Any, option: Any) -> Flag:
 
 
 def _flags(command: Any) -> list[Flag]:
-    return [_flag(command, each) for each in command.params if each.param_type_name == "option"]
+    return [_flag(each) for each in command.params if each.param_type_name == "option"]
 
 
 def _table(flags: list[Flag]) -> Iterator[str]:

@@ -39,8 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if signals:  # A library that is interrupted as it loads raises an error of its own.
             return SIGNALLED + signals[0]
-        # Typer's releases do not agree on a public base class for their usage errors.
-        if getattr(error, "exit_code", None) == _MISUSED:
+        if getattr(error, "exit_code", None) == _MISUSED:  # One of Click's.
             return _complain(_MISUSED, *_usage(error))
         if (lines := _failure(error)) is None:
             raise

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 import index
 from index import Database, QueryError
 from index.cli.output.formats import Format
+from index.cli.signatures import Argument, Option
 from index.filters.tokens import tokenize
 from index.render.versions import read_version
 from persist.bulk import Version
@@ -30,9 +31,9 @@ _EXTENSIONS = {
 }
 
 
-def filter_of(text: str | None) -> str | None:
+def filter_of(text: str) -> str | None:
     """A blank filter is none."""
-    return text.removeprefix(" ") if text and text.strip() else None
+    return text.removeprefix(" ") if text.strip() else None
 
 
 def open_to_read(store: str) -> Database:
@@ -125,19 +126,18 @@ def format_of(given: Format | None, output: str | None, vertical: bool = False) 
     return format
 
 
-ParsedVersion = Any  # A `Version`, or None. Typer takes no union of several types.
 StorePath = Annotated[str, Argument(metavar="STORE", help="A folder, or s3://bucket/prefix.")]
 TableName = Annotated[str, Argument(metavar="TABLE", help="The table's name.")]
 Where = Annotated[
     str | None,
-    Argument(metavar="[WHERE]", callback=filter_of, help="A SQL condition. Default: every row."),
+    Argument(metavar="[WHERE]", parser=filter_of, help="A SQL condition. Default: every row."),
 ]
 Parameters = Annotated[
     list[str] | None,
     Option("--param", metavar="NAME=VALUE", help="The value of :NAME. Repeat a name for a list."),
 ]
 AsOf = Annotated[
-    ParsedVersion,
+    Version | None,
     Option("--as-of", metavar="V", parser=version_of, help=f"Read at {VERSION_HELP}."),
 ]
 Columns = Annotated[
@@ -145,7 +145,7 @@ Columns = Annotated[
 ]
 FormatFlag = Annotated[
     Format | None,
-    Option("--format", case_sensitive=False, help="Default: by FILE's extension, else table."),
+    Option("--format", help="Default: by FILE's extension, else table."),
 ]
 OutputFile = Annotated[
     str | None, Option("--output", "-o", metavar="FILE", help="Write here, whole or not at all.")

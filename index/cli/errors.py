@@ -1,4 +1,4 @@
-"""The failure that belongs to the command line itself. Wrong usage is `typer.BadParameter`."""
+"""The failure that belongs to the command line itself. Wrong usage is `click.BadParameter`."""
 
 
 class CommandError(Exception):

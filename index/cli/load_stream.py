@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from typer import BadParameter
+from click import BadParameter
 
 from index import Database, Files, InputError
 from index.cli.errors import CommandError

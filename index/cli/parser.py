@@ -1,17 +1,17 @@
-"""The list of commands, and Typer's parser for them."""
+"""The list of commands, and Click's parser for them."""
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from inspect import cleandoc
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperArgument, TyperCommand
+import click
 
 from index.cli.hints import hinting
 from index.cli.output.streams import say
+from index.cli.signatures import Command, parameters_of
 
 # Each command, in the order of the help, and its module in `index.cli.commands`.
 COMMANDS = {
@@ -51,20 +51,26 @@ _TAKE_A_FILTER = (
     *("fields", "compare", "context"),
     *("delete", "update", "diff", "follow"),
 )
+_ABOUT = """Keep event data in a folder or an S3 bucket, and filter it from bitmaps.
+
+Examples:
+  bitstrata load data events events.csv
+  bitstrata query data events "type = 'login' AND NOT region = 'eu'" --desc
+"""
 _PATHS = {"store", "dest", "paths", "file", "output"}  # These stay in the file system's encoding.
 
 
-class _CliCommand(TyperCommand):
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Show the arguments as the manual does. Some releases of Typer wrap them in braces."""
-        arguments = (each for each in self.params if isinstance(each, TyperArgument))
-        return [*(str(each.metavar) for each in arguments), "[OPTIONS]"]
-
+class _CliCommand(Command):
     def invoke(self, ctx: Any) -> Any:
         for name in ctx.params.keys() - _PATHS:
             ctx.params[name] = _as_typed(ctx.params[name])
         with hinting(ctx.params):
             return super().invoke(ctx)
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
 def _as_typed(value: Any) -> Any:
@@ -74,18 +80,23 @@ def _as_typed(value: Any) -> Any:
     return list(map(_as_typed, value)) if isinstance(value, list | tuple) else value
 
 
-def build(names: Sequence[str] = tuple(COMMANDS)) -> Any:
+def build(names: Sequence[str] = tuple(COMMANDS)) -> click.Group:
     """Return the parser of these commands."""
-    app = typer.Typer(
-        add_completion=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback(help=_help(_bitstrata))(_bitstrata)
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    group = _Group(context_settings=settings, help=_help(_ABOUT), no_args_is_help=False)
+    click.option(
+        "--version",
+        is_flag=True,
+        default=False,
+        is_eager=True,
+        callback=_print_version,
+        help="Show the version.",
+    )(group)
     for name in names:
-        command = getattr(import_module(f"index.cli.commands.{COMMANDS[name]}"), name)
-        app.command(name, cls=_CliCommand, help=_help(command))(command)
-    return typer.main.get_command(app)
+        function = getattr(import_module(f"index.cli.commands.{COMMANDS[name]}"), name)
+        parameters, help = list(parameters_of(function)), _help(function.__doc__)
+        group.add_command(_CliCommand(name, callback=function, params=parameters, help=help))
+    return group
 
 
 def prepare(arguments: list[str]) -> Callable[[], None]:
@@ -97,38 +108,27 @@ def prepare(arguments: list[str]) -> Callable[[], None]:
     parser = build([name]) if name in COMMANDS else build()
 
     def run() -> None:
-        # Not through Typer's own `main`, which takes a closed pipe for a failure.
-        with suppress(typer.Exit), parser.make_context("bitstrata", arguments) as context:
+        # Not through Click's own `main`, which takes a closed pipe for a failure.
+        with (
+            suppress(click.exceptions.Exit),
+            parser.make_context("bitstrata", arguments) as context,
+        ):
             parser.invoke(context)
 
     return run
 
 
-def _print_version(wanted: bool) -> None:
+def _print_version(context: click.Context, flag: click.Parameter, wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
         say(f"bitstrata {version('bitstrata')}")
-        raise typer.Exit
+        context.exit()
 
 
-def _bitstrata(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Keep event data in a folder or an S3 bucket, and filter it from bitmaps.
-
-    Examples:
-      bitstrata load data events events.csv
-      bitstrata query data events "type = 'login' AND NOT region = 'eu'" --desc
-    """
-
-
-def _help(command: object) -> str:
+def _help(text: str) -> str:
     """A docstring, with the mark that keeps the lines of its examples from being reflowed."""
-    return cleandoc(command.__doc__ or "").replace("\nExample", "\n\b\nExample")
+    return cleandoc(text).replace("\nExample", "\n\b\nExample")
 
 
 def _shielded(argument: str) -> str:

@@ -12,7 +12,7 @@ from inspect import Parameter
 from pathlib import Path
 
 from index.cli import parser
-from tools import flags, reference
+from tools import reference
 
 RECORD = Path(__file__).with_name("surface.txt")
 
@@ -107,7 +107,7 @@ def command_lines(name, command):
             value = "" if each.is_flag else " VALUE..." if each.multiple else " VALUE"
             lines = [f"{name} {flag}{value}" for flag in (*each.opts, *each.secondary_opts)]
         yield from lines
-        yield from (f"{lines[0]} may be {choice}" for choice in flags.choices(command, each.name))
+        yield from (f"{lines[0]} may be {choice}" for choice in getattr(each.type, "choices", ()))
         if isinstance(each.default, str | int | float) and not each.required:
             yield f"{lines[0]} = {getattr(each.default, 'value', each.default)!r}"
     yield f"{name} requires {sum(each.required for each in command.params)}"

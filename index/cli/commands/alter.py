@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from click import BadParameter
 
 import index
 from index import Database, InputError
@@ -20,6 +20,7 @@ from index.cli.arguments import (
 from index.cli.errors import CommandError
 from index.cli.output.notes import progress_bar, without_notes
 from index.cli.output.streams import say, say_json
+from index.cli.signatures import Option
 from index.values import parse_type
 
 Names = list[str] | None

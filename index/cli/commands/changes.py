@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Annotated, Literal
 
 import pyarrow as pa
+from click import BadParameter
 from pyroaring import BitMap64
-from typer import BadParameter, Option
 
 from index import Table
 from index.cli.arguments import (
@@ -18,7 +18,6 @@ from index.cli.arguments import (
     FormatFlag,
     OutputFile,
     Parameters,
-    ParsedVersion,
     StorePath,
     TableName,
     Unguarded,
@@ -34,6 +33,8 @@ from index.cli.arguments import (
 from index.cli.output.amounts import counted
 from index.cli.output.formats import Format, text_writer, write_rows
 from index.cli.output.streams import destination, note, say, say_json, standard_output
+from index.cli.signatures import Option
+from persist.bulk import Version
 
 _IDS_AT_ONCE = 65_536
 
@@ -58,7 +59,7 @@ def diff(
     store: StorePath,
     table: TableName,
     since: Annotated[
-        ParsedVersion,
+        Version,
         Option("--since", metavar="V", parser=version_of, help=f"Compare with {VERSION_HELP}."),
     ],
     where: Where = None,
@@ -111,7 +112,7 @@ def follow(
     table: TableName,
     where: Where = None,
     after: Annotated[
-        ParsedVersion,
+        Version | None,
         Option(metavar="V", parser=version_of, help=f"Start after {VERSION_HELP}. Default: now."),
     ] = None,
     consumer: Annotated[
@@ -127,7 +128,7 @@ def follow(
     columns: Columns = None,
     param: Parameters = None,
     format: Annotated[
-        TextFormat, Option("--format", case_sensitive=False, help="How to write the rows.")
+        TextFormat, Option("--format", help="How to write the rows.")
     ] = TextFormat.TABLE,
     unguarded: Unguarded = False,
 ) -> None:

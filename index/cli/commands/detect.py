@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Annotated
 
 import pyarrow as pa
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from index.cli.arguments import (
     AsOf,
@@ -25,6 +25,7 @@ from index.cli.errors import CommandError
 from index.cli.output.amounts import counted
 from index.cli.output.formats import write_rows
 from index.cli.output.streams import destination, note
+from index.cli.signatures import Argument, Option
 from index.values.buffers import from_integers, text_array
 
 

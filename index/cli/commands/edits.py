@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from index import Table
 from index.cli.arguments import (
@@ -23,6 +23,7 @@ from index.cli.arguments import (
 from index.cli.output.amounts import counted, rows_changed
 from index.cli.output.commits import say_change
 from index.cli.output.streams import say_report
+from index.cli.signatures import Argument, Option
 from persist import PersistError
 
 Condition = Annotated[str, Argument(metavar="WHERE", help="A SQL condition; TRUE for every row.")]

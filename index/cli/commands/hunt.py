@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 import pyarrow as pa
-from typer import Argument, Option
 
 from index import QueryError, Table
 from index.cli.arguments import (
@@ -28,6 +27,7 @@ from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
 from index.cli.output.notes import progress_bar
 from index.cli.output.streams import destination, note
+from index.cli.signatures import Argument, Option
 from index.values.buffers import text_array
 from index.values.times import TIME_TYPE
 
@@ -49,7 +49,7 @@ def hunt(
         str | None, Option("--table", metavar="T", help="Only this table. Default: all.")
     ] = None,
     where: Annotated[
-        str | None, Option("--where", metavar="W", callback=filter_of, help="Only these rows.")
+        str | None, Option("--where", metavar="W", parser=filter_of, help="Only these rows.")
     ] = None,
     as_of: AsOf = None,
     param: Parameters = None,

@@ -4,7 +4,7 @@ import json
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 import index
 from index import Files, InputError, LoadReport
@@ -27,6 +27,7 @@ from index.cli.output.formats import Format, write_rows
 from index.cli.output.grid import say_grid
 from index.cli.output.notes import progress_bar
 from index.cli.output.streams import say, standard_output
+from index.cli.signatures import Argument, Option
 from index.input import check_options, is_piped
 from index.notes import note
 from index.render.values import json_objects

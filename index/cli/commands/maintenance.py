@@ -3,13 +3,10 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument, Option
-
 from index.cli.arguments import (
     VERSION_HELP,
     AsJson,
     AsOf,
-    ParsedVersion,
     StorePath,
     duration_of,
     open_to_read,
@@ -20,7 +17,9 @@ from index.cli.errors import CommandError
 from index.cli.executors import usual_jobs, workers
 from index.cli.output.amounts import counted, sized
 from index.cli.output.streams import say_report
+from index.cli.signatures import Argument, Option
 from persist import BlobMeta, CorruptionError
+from persist.bulk import Version
 
 _WORTH_PROCESSES = 16 << 20  # Stored bytes. Starting them takes about a second.
 
@@ -31,7 +30,7 @@ def pin(
     store: StorePath,
     name: PinName,
     at: Annotated[
-        ParsedVersion,
+        Version | None,
         Option(
             "--at",
             "--as-of",

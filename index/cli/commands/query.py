@@ -8,7 +8,7 @@ from operator import add
 from typing import Annotated, Any
 
 import pyarrow as pa
-from typer import BadParameter, Option
+from click import BadParameter
 
 from index import Page, PageMetrics, QueryError, Table
 from index.cli.arguments import (
@@ -31,6 +31,7 @@ from index.cli.arguments import (
 from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
 from index.cli.output.streams import destination, note, say
+from index.cli.signatures import Option
 from index.filters import compile_filter, paths_of, resolve_path
 
 _PAGE_ROWS = 100

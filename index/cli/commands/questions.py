@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pyarrow as pa
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from index.cli.arguments import (
     AsOf,
@@ -26,6 +26,7 @@ from index.cli.arguments import (
 )
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.streams import destination, note
+from index.cli.signatures import Argument, Option
 from index.values.buffers import text_array
 
 
@@ -57,12 +58,10 @@ def fields(
 def compare(
     store: StorePath,
     table: TableName,
-    where: Annotated[
-        str, Argument(metavar="WHERE", callback=filter_of, help="The rows to explain.")
-    ],
+    where: Annotated[str, Argument(metavar="WHERE", parser=filter_of, help="The rows to explain.")],
     baseline: Annotated[
         str | None,
-        Option(metavar="W", callback=filter_of, help="Compare with these. Default: all others."),
+        Option(metavar="W", parser=filter_of, help="Compare with these. Default: all others."),
     ] = None,
     limit: Annotated[int, Option("--limit", min=1, metavar="N", help="Values to show.")] = 20,
     as_of: AsOf = None,
@@ -105,7 +104,7 @@ def context(
         list[str] | None, Option("--by", metavar="A,B", help="Only rows that share these with it.")
     ] = None,
     where: Annotated[
-        str | None, Option("--where", metavar="W", callback=filter_of, help="Only these rows.")
+        str | None, Option("--where", metavar="W", parser=filter_of, help="Only these rows.")
     ] = None,
     columns: Columns = None,
     as_of: AsOf = None,

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Annotated, Any
 
 import pyarrow as pa
-from typer import Argument
 
 from index import Database, QueryError, Table
 from index.cli.arguments import (
@@ -29,6 +28,7 @@ from index.cli.arguments import (
 from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
 from index.cli.output.streams import destination
+from index.cli.signatures import Argument
 from index.cli.sql_paths import NOT_CODE, DottedPaths
 
 _WaitFor = Callable[[Callable[[], Any]], Any]

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from click import BadParameter
 
 from index import Commit, Database, LogEntry, Table
 from index.cli.arguments import AsJson, StorePath, open_to_read
@@ -12,6 +12,7 @@ from index.cli.output.amounts import rows_changed, sized, time_text
 from index.cli.output.commits import commit_report, origin_of
 from index.cli.output.grid import say_grid
 from index.cli.output.streams import say, say_json
+from index.cli.signatures import Option
 from index.format.history import time_of
 from persist import ArrangementMeta, StreamRegistration
 from persist.commands import Claim, Command, Destroy, Pin, RaiseFloor, Register, Unpin

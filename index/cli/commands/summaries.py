@@ -4,7 +4,7 @@ from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from index.cli.arguments import (
     AsJson,
@@ -28,6 +28,7 @@ from index.cli.output.amounts import some_of
 from index.cli.output.charts import draw_bars, draw_histogram
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.streams import destination
+from index.cli.signatures import Argument, Option
 from index.render.sinks import Sink
 from index.render.values import json_objects
 from index.values import is_number

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 import pyarrow as pa
-from typer import BadParameter, Option
+from click import BadParameter
 
 from index import IndexInfo
 from index.cli.arguments import (
@@ -23,6 +23,7 @@ from index.cli.output.commits import commit_report, origin_of
 from index.cli.output.formats import Format, write_rows
 from index.cli.output.grid import say_grid
 from index.cli.output.streams import destination, say, say_json
+from index.cli.signatures import Option
 
 _COMMITS = 50
 

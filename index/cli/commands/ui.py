@@ -5,12 +5,11 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
 
-from typer import Option
-
 import index
 from index.cli.arguments import StorePath
 from index.cli.errors import CommandError
 from index.cli.output.streams import note, say
+from index.cli.signatures import Option
 
 _STORAGE_SECONDS = 10  # A person is waiting, so failing storage is reported sooner than to a job.
 

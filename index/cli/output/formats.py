@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import partial
 
 import pyarrow as pa
-from typer import BadParameter
+from click import BadParameter
 
 from index.cli.output.grid import Grid, RecordWriter
 from index.cli.output.streams import note

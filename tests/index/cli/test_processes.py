@@ -72,7 +72,7 @@ def test_ctrl_c_during_imports_is_quiet(events):
     script = (
         "import os, signal, sys\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "slow = lambda event, given: event == 'import' and given[0] in ('numpy', 'typer')\n"
+        "slow = lambda event, given: event == 'import' and given[0] in ('numpy', 'click')\n"
         "sys.addaudithook(lambda *what: slow(*what) and os.kill(os.getpid(), signal.SIGINT))\n"
         "from index.cli import main\nmain()"
     )
