@@ -1,7 +1,7 @@
 """Reading the records of one slab by name. A slab never changes, so all that is read is cached."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -73,7 +73,7 @@ class Records:
             raise CorruptionError("a slab lacks a record that its directory lists")
         return [held[name][0] for name in names]
 
-    def derived(self, name: str, make: Callable[[], tuple[_T, int]]) -> _T:
+    def derived(self, name: Hashable, make: Callable[[], tuple[_T, int]]) -> _T:
         """Return something that is worked out from many records, and cached as one is."""
         held: tuple[_T] | None = self.keeper.get((self._id, name))
         if held is None:

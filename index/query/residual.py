@@ -39,6 +39,7 @@ _T = TypeVar("_T")
 _STRIPES_PER_TASK = 128
 # A page is about to show the rows that it has checked. More would only crowd the cache.
 _KEPT_STRIPES = 128
+_KEY_BYTES = 1000  # In the cache, beside a bitmap: the condition that names it, and its containers.
 
 
 class Narrowed(Struct, frozen=True):
@@ -65,7 +66,7 @@ class Residual:
     def look_up(self, node: Filter) -> BitMap:
         """Return all the rows that may meet a key of the merge-join."""
         if (verdict := self._looked_up.get(id(node))) is None:
-            verdict = self._ask(node, self.index.stored, scan=True)
+            verdict = self._in_all_rows(node)
             if verdict.maybe and self.index.is_fresh:  # They are few, and are in memory.
                 verdict = Verdict(either(verdict.sure, self._on_rows(node, verdict.maybe)), NO_ROWS)
             self._looked_up[id(node)] = verdict
@@ -112,6 +113,19 @@ class Residual:
             return 0
         return 1 if isinstance(node, Search) else 2 if isinstance(node, Among) else 3
 
+    def _in_all_rows(self, node: Filter) -> Verdict:
+        """The next filter often has the same condition in it, so its rows stay in the cache."""
+        index = self.index
+        if not index.slab.id or self._context.used is not None:  # `explain` must see the work.
+            return self._ask(node, index.stored, scan=True)
+
+        def make() -> tuple[Verdict, int]:
+            found = self._ask(node, index.stored, scan=True)
+            return found, sum(map(_size_of, (found.sure, found.maybe)))
+
+        (path,) = paths_of(node)
+        return index.records.derived((node, index.version.manifest.by_name.get(path.column)), make)
+
     def _ask(self, node: Filter, among: BitMap, scan: bool) -> Verdict:
         condition = node.condition if isinstance(node, Fails) else node
         assert not isinstance(condition, And | Or | Fails)
@@ -150,6 +164,10 @@ def _joined(
             children.append(own := judge(part, less(among, sure)))
             sure, possible = either(sure, own.sure), either(possible, own.maybe)
     return Narrowed(node, sure, less(possible, sure), tuple(children))
+
+
+def _size_of(bitmap: BitMap) -> int:
+    return _KEY_BYTES + min(2 * len(bitmap), BUCKET_SIZE // 8)
 
 
 def passing(version: TableVersion, context: Context, node: Filter, ids: Ints, keep: bool) -> Ints:
