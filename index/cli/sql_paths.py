@@ -6,12 +6,14 @@ Each becomes a call of a function on its column, which reads the path as a filte
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import pyarrow as pa
 
 from index import QueryError, Table
-from index.api.paths import typed, values_at
+from index.api.paths import is_mixed, typed, values_at
 from index.filters import Path
 from index.filters.names import UnknownNameError, find_path
 from index.values import is_text
@@ -23,6 +25,7 @@ NOT_CODE = r"""\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|\$(\w*)\$.*?\$\1\$|--[^\n]*|/\*.*
 _NAME = r'(?:[^\W\d]\w*+|"(?:[^"]|"")*+")'
 _DOTTED = re.compile(rf"{NOT_CODE}|(?P<names>{_NAME}(?:\.{_NAME}(?!\())*)", re.DOTALL)
 _CALL = re.compile(r'"?bitstrata_path_(\d+)"?\(((?:"[^"]*"|[^()"])*)\)')
+_ON_NUMBERS = re.compile(r"\b(?:min|max|sum|avg|median|quantile\w*)\s*\(\s*\Z", re.IGNORECASE)
 _MOST_QUALIFIERS = 2  # A schema and a table may come before a column.
 
 
@@ -41,9 +44,18 @@ class DottedPaths:
         Without `all`, those into a column of text or lists stay. DuckDB refuses such a path, unless
         what looks like the column is an alias of a table.
         """
-        return _DOTTED.sub(
-            lambda found: self._call(found["names"] or "", all) or found[0], self._text
-        )
+        return _DOTTED.sub(lambda found: self._call(found, all) or found[0], self._text)
+
+    def seen_as_text(self) -> list[str]:
+        """Return the columns and paths whose numbers DuckDB gets as text, among other values."""
+        mixed = []
+        for found in _DOTTED.finditer(self._text):
+            names = re.findall(_NAME, found["names"] or "")
+            for table in self._tables:
+                own = list(dropwhile(partial(_is_no_column, table), names))
+                if own and not (own[1:] and self._is_summed(found)) and is_mixed(table, own):
+                    mixed.append(found["names"])
+        return list(dict.fromkeys(mixed))
 
     def restored(self, text: str) -> str:
         """Return a message or a column's name with paths in place of their calls."""
@@ -54,18 +66,23 @@ class DottedPaths:
         call = _CALL.fullmatch(column)
         return self._paths[int(call[1])].steps[-1] if call else self.restored(column)
 
-    def _call(self, dotted: str, all: bool) -> str | None:
-        names = re.findall(_NAME, dotted)
+    def _is_summed(self, dotted: re.Match[str]) -> bool:
+        """Say whether a path is all that a function of numbers is given first."""
+        is_alone = self._text[dotted.end() :].lstrip().startswith((")", ","))
+        return is_alone and _ON_NUMBERS.search(self._text, 0, dotted.start()) is not None
+
+    def _call(self, dotted: re.Match[str], all: bool) -> str | None:
+        names = re.findall(_NAME, dotted["names"] or "")
         for at in range(min(len(names) - 1, _MOST_QUALIFIERS + 1)):
             found = [(t, path) for t in self._tables if (path := _open_path(t, names[at:], all))]
             if found:
                 with suppress(QueryError):  # DuckDB then says what is wrong.
-                    number = self._function(found[0][1], [table for table, _ in found])
+                    tables = [table for table, _ in found]
+                    number = self._function(typed(tables, found[0][1], self._is_summed(dotted)))
                     return f"bitstrata_path_{number}({'.'.join(names[: at + 1])})"
         return None
 
-    def _function(self, path: Path, tables: list[Table]) -> int:
-        path = typed(tables, path)
+    def _function(self, path: Path) -> int:
         if path not in self._paths:
             self._connection.create_function(
                 f"bitstrata_path_{len(self._paths)}",
@@ -94,6 +111,10 @@ def _open_path(table: Table, names: list[str], all: bool) -> Path | None:
     own = types[path.column]
     is_due = all or not (is_text(own) or is_list(own))
     return path if path.steps and not path.is_plain and is_due else None
+
+
+def _is_no_column(table: Table, name: str) -> bool:
+    return _bare(name).lower() not in map(str.lower, table.schema.names)
 
 
 def _bare(name: str) -> str:

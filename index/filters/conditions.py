@@ -153,11 +153,20 @@ class _OnText(Condition, frozen=True):
     def _test(self, texts: pa.Array) -> Mask:
         raise NotImplementedError
 
-    def _is_on_json_column(self) -> bool:
+
+class _Pattern(_OnText, frozen=True):
+    """It takes an object as its JSON text, and so too a list that is a whole column's value."""
+
+    @property
+    def reads_objects(self) -> bool:
+        return True
+
+    @property
+    def reads_whole(self) -> bool:
         return not self.path.steps and (self.path.view != "" or self.path.type == pa.json_())
 
 
-class Like(_OnText, frozen=True):
+class Like(_Pattern, frozen=True):
     """The text matches a pattern, in which a backslash makes the next character plain."""
 
     pattern: str
@@ -179,12 +188,8 @@ class Like(_OnText, frozen=True):
     def word_needs(self) -> WordNeeds:
         return _like_needs(self.pattern, self.ignore_case)
 
-    @property
-    def reads_whole(self) -> bool:
-        return self._is_on_json_column()
 
-
-class Regexp(_OnText, frozen=True):
+class Regexp(_Pattern, frozen=True):
     """Some part of the text matches an RE2 pattern."""
 
     pattern: str
@@ -194,10 +199,6 @@ class Regexp(_OnText, frozen=True):
 
     def _test(self, texts: pa.Array) -> Mask:
         return match_regexp(texts, self.pattern)
-
-    @property
-    def reads_whole(self) -> bool:
-        return self._is_on_json_column()
 
 
 class InNetwork(_OnText, frozen=True):

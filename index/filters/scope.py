@@ -72,7 +72,8 @@ class Scope:
 def named(path: Path) -> str:
     """A path and its type, for an error."""
     what = "field" if path.steps else "column"
-    return printable(f'the {str(path.type)[:100]} {what} "{path.name[:100]}"')
+    kind = "struct" if pa.types.is_struct(path.type) else str(path.type)[:100]
+    return printable(f'the {kind} {what} "{path.name[:100]}"')
 
 
 def refuse(node: Node, message: str) -> NoReturn:

@@ -78,7 +78,8 @@ def _text_path(scope: Scope, operand: Node, name: str) -> Path:
     type = innermost(path.type)
     is_searchable = name == "search" and (is_number(type) or pa.types.is_nested(type))
     if not (is_open(type) or is_searchable or pa.types.is_null(type)):
-        refuse(operand, f"{name} needs text, not {named(path)}")
+        advice = f". Name one of its fields, or use search({path}, ...)" * pa.types.is_struct(type)
+        refuse(operand, f"{name} needs text, not {named(path)}{advice}")
     return path
 
 

@@ -31,11 +31,12 @@ from index.cli.signatures import Argument, Option
 from index.values.buffers import text_array
 from index.values.times import TIME_TYPE
 
-_COMMENT = re.compile(r"(?:^|\s)#.*")
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _LIST_MARKS = re.compile(r"\A[-*\u2022]\s+|\s*[,;]\Z")
 _QUOTED = re.compile(r"""\A(?:"([^"]+)"|'([^']+)'|`([^`]+)`|\u201c(.+)\u201d)\Z""")
 _ADDRESS = r"\d{1,3}(?:\W{1,3}\d{1,3}){3}(?:/\d+)?|[0-9a-fA-F]{32,128}"
+# Straight after anything but an address or a hash, # is a part of the indicator, as in a URL.
+_COMMENT = re.compile(rf"(^\s*(?:{_ADDRESS})|^|\s)#.*")
 _CELL = rf"""[\s"'\[]*(?:{_ADDRESS})[\s"'\]]*"""
 _SEVERAL = re.compile(rf"\A{_CELL}[,;| ]|[,;|]{_CELL}(?:[,;|]|\Z)|\t|\A\[\s*[\"{{]")
 
@@ -105,7 +106,7 @@ def _read_indicators(file: str) -> list[str]:
 
 def _bare(line: str) -> str:
     """Return a line's indicator without the comment, bullet, comma or quotes round it."""
-    line = _LIST_MARKS.sub("", _COMMENT.sub("", line).strip())
+    line = _LIST_MARKS.sub("", _COMMENT.sub(r"\1", line).strip())
     return _QUOTED.sub(r"\1\2\3\4", line)
 
 
@@ -132,4 +133,4 @@ def _joined(found: list[pa.Table]) -> pa.Table:
         times = [pa.field(name, TIME_TYPE) for name in ("first", "last")]
         schema = pa.schema([*list(found[0].schema)[:-2], *times])
         found = [each.cast(schema, safe=False) for each in found]
-    return pa.concat_tables(found)
+    return pa.concat_tables(found).combine_chunks()  # One batch has its columns aligned.

@@ -27,7 +27,7 @@ from index.cli.arguments import (
 )
 from index.cli.errors import CommandError
 from index.cli.output.formats import write_rows
-from index.cli.output.streams import destination
+from index.cli.output.streams import destination, note
 from index.cli.signatures import Argument
 from index.cli.sql_paths import NOT_CODE, DottedPaths
 
@@ -91,6 +91,11 @@ def sql(
         with _connection() as connection, destination(output) as sink:
             _check_only_reads(connection, text)
             paths = DottedPaths(connection, _register(connection, fixed, text), text)
+            for name in paths.seen_as_text():
+                note(
+                    f"note: {name} has numbers among other values, so SQL sees them all as text. "
+                    f"To compare or order its numbers, write TRY_CAST({name} AS DOUBLE)"
+                )
             with _as_written(paths), _interruptible(connection) as wait_for:
                 reader = wait_for(partial(_execute, connection, paths, values))
                 schema = pa.schema([f.with_name(paths.name_of(f.name)) for f in reader.schema])

@@ -31,7 +31,9 @@ def test_a_list_as_people_save_it_is_hunted_in_every_table(run, store, encoding)
     assert result.err == "hunted in a, b: 3 of the indicators occur\n"
 
 
-@pytest.mark.parametrize("form", ['"{}"', "{},", "- {}", "  '{}', # seen", "{}\u200b", "`{}`\t"])
+@pytest.mark.parametrize(
+    "form", ['"{}"', "{},", "{}#c2", "- {}", "  '{}', # seen", "{}\u200b", "`{}`\t"]
+)
 def test_the_marks_of_a_list_are_no_part_of_an_indicator(run, store, form):
     Path("list.txt").write_text(form.format("192.0.2.7"), encoding="utf-8")
     assert [row["count"] for row in run("hunt", "s", "list.txt", "--format", "jsonl").rows] == [2]
@@ -67,3 +69,17 @@ def test_a_table_a_filter_and_a_version(run, store):
 def test_lists_that_are_refused(run, store, data, message):
     Path("list.txt").write_bytes(data)
     assert message in run("hunt", "s", "list.txt", code=1).err
+
+
+def test_a_fragment_of_a_url_is_no_comment(run):
+    Path("t.csv").write_text("url\nhttp://192.0.2.7/a#b\nhttp://192.0.2.7/a#c\n")
+    Path("list.txt").write_text("http://192.0.2.7/a#b")
+    run("load", "s", "t", "t.csv")
+    assert [row["count"] for row in run("hunt", "s", "list.txt", "--format", "jsonl").rows] == [1]
+
+
+def test_the_hits_of_several_tables_line_up(run, store):
+    Path("list.txt").write_text("192.0.2.7\n10.1.2.3\nle café", "utf-8")
+    run("load", "s", "c long name", "b.csv")
+    lines = run("hunt", "s", "list.txt").out.splitlines()[2:]
+    assert len(lines) > 3 and len({line.index("2025") for line in lines}) == 1

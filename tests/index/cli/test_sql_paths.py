@@ -73,3 +73,16 @@ def test_an_error_shows_the_path_as_it_was_written(run, ask):
         and "list_contains(path, value)" in error
         and "bitstrata_path" not in error
     )
+
+
+def test_a_mixed_path_gives_its_numbers_to_a_sum_and_is_otherwise_text_with_a_note(run):
+    events = [{"ms": ms, "req": {"ms": ms}} for ms in (9, 1200, "85", "timeout")]
+    Path("m.jsonl").write_text("\n".join(map(json.dumps, events)))
+    run("load", "s", "m", "m.jsonl")
+    query = "SELECT max(req.ms) a, SUM( m.req.ms ) b, quantile_disc(req.ms, 0) c FROM m"
+    summed = run("sql", "s", query, "--format", "jsonl")
+    assert (summed.rows, summed.err) == ([{"a": 1200, "b": 1209, "c": 9}], "")
+    for name in ("req.ms", "ms"):
+        listed = run("sql", "s", f"SELECT {name} FROM m ORDER BY 1", "--format", "jsonl")
+        assert [row["ms"] for row in listed.rows] == ["1200", "85", "9", "timeout"]
+        assert f"TRY_CAST({name} AS DOUBLE)" in listed.err
