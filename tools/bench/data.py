@@ -82,7 +82,7 @@ def nested(folder: Path, rows: int) -> Dataset:
     path = folder / f"nested-{rows}"
     if not path.exists():
         trail.write(path, rows)
-    return Dataset(path.name, path, rows)
+    return Dataset(path.name, path, rows, searched="line")
 
 
 def flights(folder: Path) -> Dataset:

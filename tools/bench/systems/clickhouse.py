@@ -44,7 +44,7 @@ class ClickHouse(SqlSystem):
     def stored_bytes(cls, place: str) -> int:
         # The folder also holds parts that have been merged, until ClickHouse deletes them.
         with closing(cls(place)) as handle:
-            parts = "system.parts WHERE active AND table = 't'"
+            parts = "system.parts WHERE active AND database = 'bench'"
             return handle.sql(f"SELECT sum(bytes_on_disk) FROM {parts}")[0][0].as_py()
 
     @staticmethod

@@ -64,5 +64,23 @@ class NestedClickHouse(ClickHouse):
             "OPTIMIZE TABLE t FINAL",
         )
 
+    @classmethod
+    def add_search(cls, data: Dataset, place: str) -> bool:
+        """No one index covers all its columns, so the events are stored again as lines of text."""
+        files = cls._quoted(f"{data.path.resolve()}/*.gz")
+        columns = "line String CODEC(ZSTD), INDEX words line TYPE text(tokenizer='splitByNonAlpha')"
+        cls._run(
+            place,
+            f"CREATE TABLE lines ({columns}) ENGINE MergeTree ORDER BY tuple()",
+            f"INSERT INTO lines SELECT * FROM file({files}, LineAsString)",
+            "OPTIMIZE TABLE lines FINAL",
+        )
+        return True
+
     def sql(self, text: str) -> pa.Table:
-        return super().sql(re.sub(r"search\('(.*?)'\)", r"toString(tuple(*)) LIKE '%\1%'", text))
+        def search(found: re.Match[str]) -> str:
+            words = re.findall(r"\w+", term := found[1])
+            phrase = "" if words == [term] else f" AND position(line, '{term}') > 0"
+            return f"FROM lines WHERE hasAllTokens(line, {words}){phrase}"
+
+        return super().sql(re.sub(r"FROM t WHERE search\('(.*?)'\)", search, text))
