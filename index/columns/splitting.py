@@ -165,7 +165,8 @@ class Splitter:
                 for mark, is_own in ((KEY, ~is_shared), (EXACT_KEY, is_shared)):
                     if (own := is_own & valid(child)).any() and self._follows(mark + name, at):
                         picked = child if own.all() else child.filter(boolean_array(own))
-                        self._arrow(picked, self._under(at.only(own), mark + name))
+                        where = at if own.all() else at.only(own)
+                        self._arrow(picked, self._under(where, mark + name))
 
     def _map(self, array: pa.Array, at: _At) -> None:
         lists = array.view(pa.list_(array.type.field(0)))

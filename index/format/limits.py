@@ -16,7 +16,7 @@ class TableLimits(Limits):
     fresh_bytes: int = 96 * _KIB  # As stored.
     fresh_appends: int = 32  # Fresh rows are settled after this many appends, or either size above.
 
-    slab_bytes: int = 384 * _MIB  # The most that a slab's rows take in memory.
+    slab_bytes: int = 384 * _MIB  # The most that a slab's rows weigh, in about their bytes.
     merged_slabs: int = 6  # A writer merges a bucket's small slabs once this many are alike.
     unique_values: int = 2048  # Fewer values than this are never judged to be all different.
     chunked_values: int = 16_384  # A lane with more values than this is stored in chunks.

@@ -42,7 +42,7 @@ class Slab(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     spans: Ranges  # Every row lies in these, and no other slab's does.
     id: bytes = b""
     rows: int = 0  # If these are fewer than the ids, the record `STORED` lists them.
-    size: int = 0  # The bytes of its rows in memory.
+    size: int = 0  # The weight of its rows, which is about their bytes in memory.
     recipe: bytes = b""  # That of the manifest for which it was built.
     worded: bool = False  # All its text is in the word index.
     pooled: bool = False  # Some keys were too many to get paths of their own.

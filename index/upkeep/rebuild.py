@@ -26,6 +26,7 @@ from index.indexes.slab import SlabIndex
 from index.write.builder import Staged, store_slabs
 from index.write.commit import Apply, Edit
 from index.write.cutting import SlabRows
+from index.write.weight import weight
 from persist.bulk import Ints, Stage, StaleError
 
 _log = logging.getLogger("index")
@@ -102,7 +103,7 @@ def stored_rows(
             yield _slab_rows(version, spans, fields, held)
             held, size = [], 0
         held.append(batch)
-        size += sum(array.nbytes for array in batch.arrays)
+        size += weight(batch.arrays)
     yield _slab_rows(version, spans, fields, held)
 
 

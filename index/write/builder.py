@@ -23,6 +23,7 @@ from index.indexes.building import ColumnIndex, slab_records, slab_summary
 from index.values import LOOSE
 from index.values.shapes import joined_shape
 from index.write.cutting import SlabRows
+from index.write.weight import weight
 from persist.bulk import Columns, Part, PartWriter, Stage, binary_array, pack
 
 SMALL_BYTES = 1024 * 1024  # Up to here, threads cost more than they save.
@@ -119,7 +120,8 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
     names = sorted(records)
     keys = binary_array([slab_id + name for name in names])
     writer.add(Columns.of(keys, binary_array([records.pop(name) for name in names])))
-    slab = Slab(spans, slab_id, len(ids), table.nbytes, manifest.recipe, *slab_summary(columns))
+    size = weight([chunk for column in table.columns for chunk in column.chunks])
+    slab = Slab(spans, slab_id, len(ids), size, manifest.recipe, *slab_summary(columns))
     types = {(own.id, own.code) for own, _ in used}
     shapes = {each.field.id: each.shape for each in columns if each.shape is not None}
     return Staged([slab], writer.finish(), types, shapes)

@@ -18,6 +18,7 @@ from index.format.type_codes import code_of
 from index.values import convert
 from index.values.buffers import whole
 from index.write.schema import Draft, Fitted
+from index.write.weight import weight
 from persist.bulk import Ints
 
 _MOST_BATCHES = 1024  # Tiny batches are joined, so that their overhead stays bounded too.
@@ -89,7 +90,8 @@ def cut(
     """
     held = _Held(draft, limits)
     for batch in batches:
-        held.add(draft.fit(batch), len(batch), batch.nbytes)
+        fitted = draft.fit(batch)
+        held.add(fitted, len(batch), weight(list(fitted.values())))
         while held.rows >= (room := BUCKET_SIZE - first % BUCKET_SIZE) or held.is_full():
             count = min(room, held.fitting())
             yield held.take(count)

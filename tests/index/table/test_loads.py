@@ -260,3 +260,17 @@ def test_the_streams_of_a_table_cannot_be_changed_from_below(db):
         with pytest.raises(RejectedError, match="reserved"):
             change()
     assert (len(stream.snapshot().updates()), table.count(), db.verify()) == (1, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("value", "slabs"),
+    [("x" * 200, 1), ("x " * 100, 4), ([1] * 100, 4), ({"bytes": [True] * 100}, 4)],
+    ids=["one word", "short words", "small values", "nested ones"],
+)
+def test_rows_of_many_small_pieces_fill_a_slab_sooner(value, slabs):
+    """Each piece takes memory while it is indexed, however few bytes it has."""
+    db = opened("memory://", slab_bytes=2**20)
+    t = db.create_table("t", pa.table({"v": [value] * 2500}))
+    before = t._live.current().catalog.slabs
+    assert len(before) == slabs
+    assert (db.compact().rewritten, t.count(), db.verify()) == (0, 2500, [])
