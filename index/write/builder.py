@@ -96,8 +96,6 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
     def store_rows() -> None:
         for fragments in write_fragments(fields, table, ids):
             writer.add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))
-        if table.nbytes > 4 * SMALL_BYTES:  # Most queries then need the index of only one part.
-            writer.finish()
 
     if table.nbytes <= SMALL_BYTES:
         store_rows()
@@ -117,6 +115,12 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
         stored = bitmap_of(positions)
         stored.run_optimize()
         records[STORED] = pack(stored.serialize())
+    parts: list[Part] = []
+    if table.nbytes > 4 * SMALL_BYTES:
+        # A query reads the block index of each part that it needs, which takes a round trip. So
+        # the lanes and indexes lie together in one large part, and the rows in others.
+        parts, most = writer.finish(), 8 * limits.part_bytes
+        writer = PartWriter(stage, TRANSIENT, part_bytes=most, whole_fences=True)
     names = sorted(records)
     keys = binary_array([slab_id + name for name in names])
     writer.add(Columns.of(keys, binary_array([records.pop(name) for name in names])))
@@ -124,4 +128,4 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
     slab = Slab(spans, slab_id, len(ids), size, manifest.recipe, *slab_summary(columns))
     types = {(own.id, own.code) for own, _ in used}
     shapes = {each.field.id: each.shape for each in columns if each.shape is not None}
-    return Staged([slab], writer.finish(), types, shapes)
+    return Staged([slab], parts + writer.finish(), types, shapes)

@@ -4,6 +4,7 @@ import threading
 from datetime import datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import index
@@ -106,3 +107,14 @@ def test_retention_rewrites_only_the_bucket_in_which_it_ends(blob):
     written = sum(len(call.data) for call in blob.calls if call.matches("put", BATCHES))
     assert read < bucket_size and 0 < written < bucket_size / 2
     assert (db.table("t").count(), db.verify()) == (45_000, [])
+
+
+def test_a_search_takes_no_more_round_trips_where_rows_fill_many_parts(blob):
+    """Words and lanes are read one after the other, so they must not lie in different parts."""
+    n = np.random.default_rng(0).integers(0, 2**63, 40_000).tolist()
+    rows = {"id": [f"{each:x} " * 8 for each in n], "ip": [f"10.{each % 9973}.1" for each in n]}
+    opened(blob, part_bytes=2**18).create_table("t", pa.table(rows))
+    cold = FaultyBlob(blob.inner, concurrency=512, record=False)
+    with round_trips(cold) as trips:
+        assert index.open(cold).table("t").count("search('10.77.1')") > 0
+    assert len(trips) <= 6
