@@ -15,7 +15,9 @@ ui: $(VENV)/installed-demo $(VENV)/installed-ui
 	test -e .demo/head || $(BIN)/python -m tools.demo
 	$(BIN)/bitstrata ui .demo
 
+# Many tests start a process, which would compile the source anew where Python keeps no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q index persist tools
 	$(BIN)/pytest -n auto --dist worksteal
 
 # A cross-section of the tests, with fewer random examples.
