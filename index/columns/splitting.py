@@ -71,7 +71,7 @@ class Splitter:
         self._places = Places(naming)
         # By place and type, and those of several places by type alone.
         self._found: dict[tuple[int, int], list[tuple[Positions, pa.Array]]] = defaultdict(list)
-        self._unsorted: dict[int, list[tuple[Numbers, Positions, pa.Array]]] = defaultdict(list)
+        self._unsorted: dict[str, list[tuple[Numbers, Positions, pa.Array]]] = defaultdict(list)
         self._unsorted_count = 0
 
     def add(self, column: pa.Array, rows: Positions) -> "Splitter":
@@ -105,19 +105,18 @@ class Splitter:
         if (at.places == at.places[0]).all():
             self._found[int(at.places[0]), values.type.id].append((at.rows, values))
             return
-        self._unsorted[values.type.id].append((at.places, at.rows, values))
+        self._unsorted[str(values.type)].append((at.places, at.rows, values))
         self._unsorted_count += len(values)
         if self._unsorted_count > _MOST_UNSORTED:
             self._sort()
 
     def _sort(self) -> None:
         while self._unsorted:
-            kind, pieces = self._unsorted.popitem()
-            places, all_rows, arrays = zip(*pieces, strict=True)
+            places, all_rows, arrays = zip(*self._unsorted.popitem()[1], strict=True)
             order, spans = _grouped(np.concatenate(places))
             rows, values = np.concatenate(all_rows)[order], take(pa.concat_arrays(arrays), order)
             for place, span in spans:
-                self._found[place, kind].append((rows[span], values[span]))
+                self._found[place, values.type.id].append((rows[span], values[span]))
         self._unsorted_count = 0
 
     def _under(self, at: _At, step: str) -> _At:

@@ -88,8 +88,9 @@ class ColumnIndex:
         plain = (kind_in_shape(each.leaves) for each in lanes if each.place[-1:] != (SPELLED,))
         self.shape = shape_of(plain) if field.type == LOOSE else None
         by_path: dict[bytes, list[LaneData]] = {}
-        while lanes:  # Each is let go of once it has been encoded.
-            by_path.setdefault(path_hash(field.id, lanes[-1].place), []).insert(0, lanes.pop())
+        for data in lanes:
+            by_path.setdefault(path_hash(field.id, data.place), []).append(data)
+        del lanes, plain  # Each is let go of once it has been encoded.
         while by_path:
             own = sorted(by_path.popitem()[1], key=_importance)
             heads = [self._add_lane(field, data, number) for number, data in enumerate(own)]

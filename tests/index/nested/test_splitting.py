@@ -88,3 +88,11 @@ def test_verify_accepts_a_slab_that_pooled_its_keys_by_other_limits():
     rows = io.StringIO("".join(json.dumps({"o": {f"k{n % 9}": n}}) + "\n" for n in range(50)))
     opened(blob := MemoryBlob(), fresh_rows=1, named_keys=3).create_table("t", rows)
     assert opened(blob).verify() == []
+
+
+def test_a_maps_values_may_have_fields_that_differ_only_in_their_units():
+    item = pa.struct({"a": pa.decimal128(5, 1), "b": pa.decimal128(9, 3)})
+    rows = [[("x", {"a": 1, "b": 2}), ("y", {"a": 3, "b": 4})]] * 3
+    db = opened("memory://")
+    t = db.create_table("t", pa.table({"m": pa.array(rows, pa.map_(pa.string(), item))}))
+    assert (t.count("m.x.a = 1 AND m.y.b = 4"), db.verify()) == (3, [])
