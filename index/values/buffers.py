@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from persist.bulk import Mask as Mask
 from persist.bulk import binary_array as binary_array
+from persist.bulk import binary_buffers as binary_buffers
 from persist.bulk import binary_from
 
 _LARGE_TEXT = pa.large_string()

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from persist.bulk import binary_buffers
+from index.values.buffers import binary_buffers
 
 _HASH_BITS = 28
 _HASHED_BYTES = 256  # Of a longer value, only this many leading bytes and the last eight count.
