@@ -159,3 +159,12 @@ def test_a_transaction_may_be_the_first_write_to_an_older_table(folder, tmp_path
                 people.append(some, on_conflict="replace", tx=tx)
         assert people.scan().read_all().sort_by(people.key) == rows.sort_by(people.key)
         assert [(c.version, c.added) for c in people.history(2)] == [(tx.seqno, 2)] * 2
+
+
+def test_numbers_that_were_staged_as_text_outlast_a_change_of_type(db, other):
+    t = db.create_table("retyped", [{"n": 1}])
+    t.set_type("n", "string")
+    with db.store.transaction() as tx:
+        t.append([{"n": 2.5}], tx=tx)
+        other.table("retyped").set_type("n", "int64")
+    assert t.scan().read_all()["n"].to_pylist() == [1, 2.5]
