@@ -243,7 +243,8 @@ def from_python(value: object) -> Constant:
     if isinstance(value, np.datetime64 | np.timedelta64):  # The latter is a NumPy integer too.
         return from_numpy(value)
     if isinstance(value, int | np.integer):
-        return int(value)
+        whole = int(value)
+        return whole if whole.bit_length() < 4 * _MOST_DIGITS else _bounded(Decimal(whole))
     if isinstance(value, float | np.floating):
         return float(value)
     if isinstance(value, np.bool_):
