@@ -160,7 +160,7 @@ def test_at_the_limits():
     assert rows(TABLE, f"sender NOT IN ({long_values})") == [0]
     assert rows(TABLE, "sender NOT ILIKE '" + "_%" * 5000 + "'") == [0]
     assert rows(TABLE, f"n < :huge AND f < :huge AND n < {'9' * 5000}", PARAMS) == [0, 1]
-    assert len(fingerprint(compiled(TABLE, "sender < :huge", PARAMS))) == 16
+    assert len(fingerprint(compiled(TABLE, "list_contains(sender, :huge)", PARAMS))) == 16
 
 
 _WORDS = """
