@@ -60,7 +60,7 @@ class Chunk:
     """A code for each of some values of a lane, and the row of each.
 
     In a lane of several chunks, `rows` may be a range that also has rows with no value, whose
-    codes mean nothing. Codes of over two bytes stay in their planes until all of them are wanted,
+    codes mean nothing. Codes of over two bytes stay in their planes for a first read of a few,
     since most of the time of a first read goes to filling new memory.
     """
 
@@ -82,7 +82,7 @@ class Chunk:
                 codes = np.zeros(len(span), planes[0].dtype)
                 codes[np.subtract(rows, span.start, dtype=np.intp)] = planes[0]
                 planes, rows = [codes], span
-        self.rows, self._planes = rows, planes
+        self.rows, self._planes, self._was_read = rows, planes, False
         width = planes[0].itemsize << (len(planes) - 1).bit_length()
         self.footprint = len(rows) * (width + 4 * (not isinstance(rows, range))) + 500
 
@@ -111,8 +111,9 @@ class Chunk:
             is_wanted[np.subtract(wanted, rows[0], dtype=np.intp)] = True
             at = np.flatnonzero(is_wanted.take(np.subtract(rows, rows[0], dtype=np.intp)))
             wanted = rows.take(at) if self.has_repeats else wanted
-        if len(planes) == 1 or 4 * len(at) > len(rows):
+        if len(planes) == 1 or self._was_read or 4 * len(at) > len(rows):
             return wanted, self.codes.take(at)
+        self._was_read = True
         return wanted, joined([plane.take(at) for plane in planes], len(at))
 
     def code_edges(self, edges: Sequence[int], kind: pa.DataType) -> list[int]:
