@@ -1,8 +1,7 @@
 """Numbering the places that a splitter goes to, which also decides which those are."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from index.columns.leaves import EXACT_KEY, KEY, Place
 from index.format.limits import TableLimits
 from index.values.buffers import from_numpy, raw_values
+from index.values.members import Members
 
 Numbers = NDArray[np.int32]
 Naming = TableLimits | set[Place] | None
@@ -71,19 +71,18 @@ def _mapped(numbers: NDArray[Any], function: Callable[[int], int]) -> Numbers:
     return results.take(raw_values(coded.indices, "i4"))
 
 
-def coded_keys(keys: Iterable[str], lengths: NDArray[np.intp]) -> tuple[list[str], NDArray[Any]]:
-    """Number the keys of objects of some lengths. Return the steps, and each key's number."""
-    numbers: dict[str, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(numbers.__getitem__, keys), np.int64, lengths.sum())
-    steps, folded = [KEY + key for key in numbers], [key.lower() for key in numbers]
+def key_steps(members: Members, lengths: NDArray[np.intp]) -> tuple[list[str], NDArray[Any]]:
+    """Return the steps into some objects of these lengths, and the number of each member's."""
+    keys, codes = members.keys, members.codes().astype(np.int64)
+    steps, folded = [KEY + key for key in keys], [key.lower() for key in keys]
     if len(set(folded)) < len(folded):  # Some keys differ only in case, maybe in one object.
         firsts = {key: number for number, key in enumerate(folded)}
         classes = np.array([firsts[key] for key in folded])
-        members = np.flatnonzero(np.bincount(classes)[classes][codes] > 1)
-        owners = lengths.cumsum().searchsorted(members, "right")
-        pairs = owners * len(steps) + classes[codes[members]]
+        alike = np.flatnonzero(np.bincount(classes)[classes][codes] > 1)
+        owners = lengths.cumsum().searchsorted(alike, "right")
+        pairs = owners * len(steps) + classes[codes[alike]]
         _, pair_of, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-        shared = members[counts[pair_of] > 1]
+        shared = alike[counts[pair_of] > 1]
         twins, renumbered = np.unique(codes[shared], return_inverse=True)
         codes[shared] = len(steps) + renumbered
         steps += [EXACT_KEY + steps[number][1:] for number in twins.tolist()]

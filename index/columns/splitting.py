@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 from index.bitmap.posting import Positions
 from index.columns.leaves import ELEMENT, EXACT_KEY, KEY, POOLED, POOLED_KEYS, QUOTED, Leaves
-from index.columns.places import Naming, Numbers, Places, coded_keys
+from index.columns.places import Naming, Numbers, Places, key_steps
 from index.filters.arrays import boolean_array, list_lengths, text_bytes
 from index.filters.constants import to_float
 from index.values import LOOSE, convert, is_json, is_text
 from index.values.buffers import from_integers, from_numpy, raw_values, text_array, valid
 from index.values.json_text import parse_all, parse_json
+from index.values.members import Members, grouped
 from index.values.types import LIST, OBJECT, elements, is_list
 from persist.bulk import take
 
@@ -113,7 +114,7 @@ class Splitter:
     def _sort(self) -> None:
         while self._unsorted:
             places, all_rows, arrays = zip(*self._unsorted.popitem()[1], strict=True)
-            order, spans = _grouped(np.concatenate(places))
+            order, spans = grouped(np.concatenate(places))
             rows, values = np.concatenate(all_rows)[order], take(pa.concat_arrays(arrays), order)
             for place, span in spans:
                 self._found[place, values.type.id].append((rows[span], values[span]))
@@ -187,7 +188,7 @@ class Splitter:
         if not kinds or kinds.count(kinds[0]) == len(kinds):
             groups = [(values, at)] if values else []
         else:
-            order, spans = _grouped(np.frombuffer(kinds, np.uint8))
+            order, spans = grouped(np.frombuffer(kinds, np.uint8))
             ordered = np.fromiter(values, object, len(values))[order]
             groups = [(ordered[span].tolist(), at.only(order[span])) for _, span in spans]
         for own, own_at in groups:
@@ -211,13 +212,14 @@ class Splitter:
         if is_object and not self._goes_into_objects(at):
             return
         lengths = np.fromiter(map(len, values), np.intp, len(values))
-        items = chain.from_iterable(values)
         if not is_object:
-            self._python(list(items), self._under(at, ELEMENT).repeated(lengths))
+            items = list(chain.from_iterable(values))
+            self._python(items, self._under(at, ELEMENT).repeated(lengths))
             return
-        chosen, at = self._members(*coded_keys(items, lengths), at.repeated(lengths))
-        members = list(chain.from_iterable(map(dict.values, values)))
-        self._python(members if chosen is None else [members[n] for n in chosen.tolist()], at)
+        members = Members()
+        items = list(members.add(values))
+        chosen, at = self._members(*key_steps(members, lengths), at.repeated(lengths))
+        self._python(items if chosen is None else [items[n] for n in chosen.tolist()], at)
 
     def _texts(self, texts: pa.Array, at: _At) -> None:
         self._keep(texts, at)
@@ -268,16 +270,6 @@ def _stretches(texts: pa.Array) -> Iterator[slice]:
         stop = min(len(texts), int(offsets.searchsorted(offsets[start] + _BYTES_AT_ONCE)))
         yield slice(start, stop)
         start = stop
-
-
-def _grouped(codes: NDArray[Any]) -> tuple[NDArray[np.intp], list[tuple[int, slice]]]:
-    """Return the stable order that sorts some codes, and each code with its stretch of that."""
-    narrow = codes.astype(np.min_scalar_type(codes.max()))  # NumPy sorts 16 bits in linear time.
-    order = np.argsort(narrow, kind="stable")
-    ordered = narrow[order]
-    starts = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()]
-    spans = map(slice, starts, [*starts[1:], len(codes)])
-    return order, list(zip(ordered[starts].tolist(), spans, strict=True))
 
 
 def _scalars(values: list[Any]) -> Iterator[tuple[pa.Array, NDArray[np.intp] | slice]]:

@@ -1,8 +1,6 @@
 """From rows to columns, in time proportional to the values present, not to rows times keys."""
 
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from index.values.buffers import bitmap
+from index.values.members import Members
 
 _COLUMN_COST = 2000  # Making one more array costs about as much as this many empty cells.
 _MOST_CELLS = 8 << 20
@@ -42,51 +41,9 @@ class Present(NamedTuple):
 
 def transpose(objects: Sequence[dict[Any, Any]]) -> dict[Any, Present]:
     """The values of each key, with the keys in the order first seen."""
-    layout = Layout()
-    values = np.fromiter(layout.add(objects), object)
-    return {key: Present(values[places].tolist(), rows) for key, places, rows in layout.columns()}
-
-
-class _Codes(dict[tuple[Any, ...], bytes]):
-    """The numbers of an object's keys. Many objects have the same keys, and share the answer."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Any, int] = {}
-
-    def __missing__(self, keys: tuple[Any, ...]) -> bytes:
-        numbers = self.numbers
-        self[keys] = array("I", [numbers.setdefault(key, len(numbers)) for key in keys]).tobytes()
-        return self[keys]
-
-
-class Layout:
-    """Remembers whose key each value was, so that the objects themselves need not be kept."""
-
-    def __init__(self) -> None:
-        self._known = _Codes()
-        self._codes: list[bytes] = []  # For each object.
-
-    def add(self, objects: Sequence[dict[Any, Any]]) -> Iterator[Any]:
-        """Return the objects' values, one object after another."""
-        self._codes += map(self._known.__getitem__, map(tuple, objects))
-        return chain.from_iterable(map(dict.values, objects))
-
-    def columns(self) -> Iterator[tuple[Any, NDArray[np.intp], NDArray[np.intp] | None]]:
-        """Each key, its places among all the values that `add` gave, and its `Present.rows`."""
-        keys, count = list(self._known.numbers), len(self._codes)
-        if len(self._known) == 1:
-            for at, key in enumerate(keys):
-                yield key, np.arange(at, len(keys) * count, len(keys)), None
-            return
-        codes = np.frombuffer(b"".join(self._codes), np.uint32)
-        # NumPy sorts 16-bit integers in linear time.
-        order = np.argsort(codes.astype(np.uint16) if len(keys) <= 2**16 else codes, kind="stable")
-        lengths = np.fromiter(map(len, self._codes), np.intp, count) // codes.itemsize
-        rows = np.repeat(np.arange(count), lengths)
-        stops = np.cumsum(np.bincount(codes)).tolist()
-        for key, start, stop in zip(keys, [0, *stops], stops, strict=False):
-            places = order[start:stop]
-            yield key, places, None if len(places) == count else rows[places]
+    members = Members()
+    values = np.fromiter(members.add(objects), object)
+    return {key: Present(values[places].tolist(), rows) for key, places, rows in members.columns()}
 
 
 def dense_runs(

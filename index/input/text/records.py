@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from index.input.columns import check_width
-from index.input.objects.transposing import Layout, Present, dense_runs
+from index.input.objects.transposing import Present, dense_runs
 from index.input.options import Settings
 from index.input.text.cells import Cells, Style
 from index.input.text.json_values import coded, json_columns
 from index.values.buffers import binary_array, from_numpy
+from index.values.members import Members
 
 _BLOCKS_IN_A_BATCH = 6  # Each column costs a little for each batch, whatever its length.
 
@@ -47,7 +48,7 @@ class _Batch:
 
     def __init__(self, style: Style, settings: Settings) -> None:
         self._style, self._settings = style, settings
-        self._layout = Layout()
+        self._members = Members()
         self._values: list[pa.Array] = []
         # For each `Records`: its first row, its document, and what it takes to name a row's place.
         self._starts = [0]
@@ -56,7 +57,7 @@ class _Batch:
         self._size = 0  # Of the values, and of the text that is kept to find their lines.
 
     def add(self, origin: int, records: Records) -> None:
-        values = list(self._layout.add(records.rows))
+        values = list(self._members.add(records.rows))
         texts = binary_array(values) if self._style.json else pa.array(values, pa.large_string())
         self._values.append(texts)
         self._starts.append(self._starts[-1] + len(records.rows))
@@ -89,7 +90,7 @@ class _Batch:
         self._values.clear()
         columns = {
             name: Present(values.take(from_numpy(places, pa.int64())), rows)
-            for name, places, rows in self._layout.columns()
+            for name, places, rows in self._members.columns()
         }
         if not self._style.json:
             return columns
