@@ -17,7 +17,8 @@ from persist.bulk import Task
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-_THREADS = min(4, os.cpu_count() or 1)  # More would mostly wait for the interpreter's lock.
+# More would mostly wait for the interpreter's lock, and each adds to a load's memory.
+THREADS = min(4, os.cpu_count() or 1)
 _REMOTE_THREADS = 8  # These mostly wait for replies.
 
 
@@ -33,7 +34,7 @@ def on_threads(
     pending: deque[Task[_R]] = deque()
     for item in chain(first, rest):
         pending.append(Task(partial(function, item)))
-        if len(pending) > (_REMOTE_THREADS if remote else _THREADS):
+        if len(pending) > (_REMOTE_THREADS if remote else THREADS):
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()

@@ -1,6 +1,5 @@
 """Turning rows into slabs, and uploading those. Nothing here commits."""
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from index.format.ranges import Ranges
 from index.format.rows import write_fragments
 from index.format.slabs import ROWS, STORED, Slab
 from index.format.streams import TRANSIENT
+from index.format.threads import THREADS
 from index.indexes.building import ColumnIndex, slab_records, slab_summary
 from index.values import LOOSE
 from index.values.shapes import joined_shape
@@ -27,7 +27,6 @@ from index.write.weight import weight
 from persist.bulk import Columns, Part, PartWriter, Stage, binary_array, pack
 
 SMALL_BYTES = 1024 * 1024  # Up to here, threads cost more than they save.
-_THREADS = min(4, os.cpu_count() or 1)  # Each holds the leaves of a column, so this bounds memory.
 
 Shapes = dict[bytes, pa.DataType]
 """The shape of the values that some rows have in each `LOOSE` field, by its id."""
@@ -105,7 +104,7 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
         # it, and so stays on this thread: two that did it would only take turns.
         typed = [pair for pair in used if pair[0].type != LOOSE]
         loose = [pair for pair in used if pair[0].type == LOOSE]
-        with ThreadPoolExecutor(max(1, _THREADS - bool(loose)), "bitstrata-load") as pool:
+        with ThreadPoolExecutor(max(1, THREADS - bool(loose)), "bitstrata-load") as pool:
             building = [pool.submit(index, *pair) for pair in typed]
             storing = pool.submit(store_rows)
             columns = [*starmap(index, loose), *(each.result() for each in building)]

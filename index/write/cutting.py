@@ -1,6 +1,6 @@
 """Cutting rows into slabs: as much of one bucket as a thread stores at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,13 +72,17 @@ def _type_in_use(column: pa.ChunkedArray) -> pa.DataType:
     return pa.struct([f.with_type(_type_in_use(c)) for f, c in children if c.null_count < len(c)])
 
 
-def placed(unplaced: Unplaced, first: int) -> Iterator[SlabRows]:
-    manifest, fields, rows = unplaced
-    for ids in split(range(first, first + len(rows)), BUCKET_BITS):
-        own = rows.slice(ids.start - first, len(ids))
-        yield SlabRows(
-            manifest, fields, own, np.arange(ids.start, ids.stop), ((ids.start, ids.stop),)
-        )
+def placed(
+    pieces: Iterable[Unplaced], first: int = 0, reserve: Callable[[int], int] | None = None
+) -> Iterator[SlabRows]:
+    """Give rows the ids from `first` on, or those that `reserve` takes for so many."""
+    for manifest, fields, rows in pieces:
+        first = first if reserve is None else reserve(len(rows))
+        for ids in split(range(first, first + len(rows)), BUCKET_BITS):
+            numbers, spans = np.arange(ids.start, ids.stop), ((ids.start, ids.stop),)
+            yield SlabRows(manifest, fields, rows[ids.start - first :][: len(ids)], numbers, spans)
+        first += len(rows)
+        del rows  # Or two slabs would be in memory while the next is read.
 
 
 def cut(

@@ -10,12 +10,13 @@ from typing import Any
 from index import input as inputs
 from index.bitmap.posting import BUCKET_SIZE
 from index.errors import InputError
+from index.format import ranges
 from index.format.limits import table_limits
 from index.format.manifest import Manifest, Tally
 from index.format.version import NOT_CREATED, TableVersion
 from index.input.origins.names import named_format, unpacked_name
 from index.write.builder import Staged, store_slabs
-from index.write.cutting import SlabRows, cut, placed
+from index.write.cutting import cut, placed
 from index.write.schema import Draft
 from index.write.schema_merge import with_draft
 from index.write.staging import reserve
@@ -58,19 +59,6 @@ class _Job:
     creating: bool
     first: int
     pieces: Sequence[inputs.Piece]
-
-    def draft(self) -> Draft:
-        return Draft(self.name, self.manifest, self.tally, self.creating, self.first, partial=True)
-
-    def slabs(self, draft: Draft) -> Iterator[SlabRows]:
-        first = self.first
-        batches = inputs.read_pieces(self.pieces)
-        for unplaced in cut(batches, draft, first, table_limits(self.ticket.limits)):
-            yield from placed(unplaced, first)
-            first += len(unplaced.rows)
-            del unplaced  # Or two slabs would be in memory while the next is read.
-        if first != self.first + sum(piece.rows for piece in self.pieces):
-            raise InputError("an input file changed while it was being loaded")
 
 
 def as_executor(given: Any) -> Executor:
@@ -133,8 +121,10 @@ def _groups(pieces: Sequence[inputs.Piece], total: int) -> Iterator[Sequence[inp
 
 def _stage(job: _Job) -> tuple[Staged, Manifest]:
     """Run on a worker. A second run after a lost worker only leaves orphans for `gc`."""
-    draft = job.draft()
-    staged = store_slabs(
-        job.ticket.stage(inline=False), table_limits(job.ticket.limits), job.slabs(draft)
-    )
+    draft = Draft(job.name, job.manifest, job.tally, job.creating, job.first, partial=True)
+    limits = table_limits(job.ticket.limits)
+    slabs = placed(cut(inputs.read_pieces(job.pieces), draft, job.first, limits), job.first)
+    staged = store_slabs(job.ticket.stage(inline=False), limits, slabs)
+    if ranges.size(staged.ids) != sum(piece.rows for piece in job.pieces):
+        raise InputError("an input file changed while it was being loaded")
     return staged, draft.manifest

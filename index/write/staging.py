@@ -4,8 +4,9 @@ A few rows become one fragment, which goes inside the commit. More rows first re
 are then uploaded with their indexes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Literal
 
@@ -23,7 +24,7 @@ from index.values import LOOSE
 from index.values.buffers import whole
 from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
 from index.write.commit import Edit, commit_edit
-from index.write.cutting import SlabRows, Unplaced, cut, placed, trimmed
+from index.write.cutting import Unplaced, cut, placed, trimmed
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.schema import Draft
 from persist.bulk import Ints
@@ -103,17 +104,9 @@ def as_fresh(version: TableVersion, draft: Draft, unplaced: Unplaced) -> NewRows
 
 def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
     """Give rows their ids, and upload them with their indexes."""
-
-    def slabs() -> Iterator[SlabRows]:
-        first = 0
-        for unplaced in pieces:
-            if version.streams.id != NOT_CREATED:
-                first = reserve(version, len(unplaced.rows))
-            yield from placed(unplaced, first)
-            first += len(unplaced.rows)
-            del unplaced  # Or two slabs would be in memory while the next is read.
-
-    return store_slabs(version.handle.stage(inline=False), version.limits, slabs())
+    reserving = None if version.streams.id == NOT_CREATED else partial(reserve, version)
+    slabs = placed(pieces, reserve=reserving)
+    return store_slabs(version.handle.stage(inline=False), version.limits, slabs)
 
 
 def staged_rows(
