@@ -48,13 +48,14 @@ class DottedPaths:
 
     def seen_as_text(self) -> list[str]:
         """Return the columns and paths whose numbers DuckDB gets as text, among other values."""
+        found = (each for each in _DOTTED.finditer(self._text) if each["names"])
+        uses = ((each["names"], "." in each["names"] and self._is_summed(each)) for each in found)
         mixed = []
-        for found in _DOTTED.finditer(self._text):
-            names = re.findall(_NAME, found["names"] or "")
+        for name, is_summed in dict.fromkeys(uses):
             for table in self._tables:
-                own = list(dropwhile(partial(_is_no_column, table), names))
-                if own and not (own[1:] and self._is_summed(found)) and is_mixed(table, own):
-                    mixed.append(found["names"])
+                own = list(dropwhile(partial(_is_no_column, table), re.findall(_NAME, name)))
+                if own and not (own[1:] and is_summed) and is_mixed(table, own):
+                    mixed.append(name)
         return list(dict.fromkeys(mixed))
 
     def restored(self, text: str) -> str:
