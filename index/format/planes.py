@@ -14,7 +14,10 @@ from numpy.typing import NDArray
 from persist.bulk import binary_buffers, binary_from, pack, unpack
 
 StoredTexts = tuple[int, list[memoryview], list[memoryview]]
-"""A count, the planes of the lengths, and the bytes: joined, or as planes if all are as long."""
+"""A count, the planes of the lengths, and the bytes: joined, or as planes if all are as long.
+
+The texts are sorted, so such a plane has each byte as its difference from the one before.
+"""
 
 _WORTH_COMPRESSING = 0.85
 _RAW = bytes(4)
@@ -67,15 +70,22 @@ def to_stored(texts: pa.Array) -> list[object]:
     width = len(joined) // len(texts)
     if 1 < width <= _MOST_TRANSPOSED and (lengths == width).all():
         matrix = np.frombuffer(joined, np.uint8).reshape(-1, width)
-        return [len(texts), [], [_packed(matrix[:, at].tobytes()) for at in range(width)]]
+        steps = np.diff(matrix, axis=0, prepend=np.uint8(0))
+        return [len(texts), [], [_packed(steps[:, at].tobytes()) for at in range(width)]]
     return [len(texts), to_planes(lengths), [pack(bytes(joined))]]
+
+
+def alike_texts(pieces: Sequence[memoryview], count: int) -> NDArray[np.uint8]:
+    """Return texts that are stored as planes, with one in each row."""
+    return _matrix(
+        [each.cumsum(dtype=np.uint8) for each in unpacked(pieces, count)], count, len(pieces)
+    )
 
 
 def from_stored(stored: StoredTexts) -> pa.Array:
     count, lengths, pieces = stored
     if len(pieces) > 1:
-        matrix = _matrix(unpacked(pieces, count), count, len(pieces))
-        return binary_from(np.full(count, len(pieces)), matrix)
+        return binary_from(np.full(count, len(pieces)), alike_texts(pieces, count))
     texts = binary_from(from_planes(lengths, count), bytes(unpack(pieces[0])))
     texts.validate()
     return texts

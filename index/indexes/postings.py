@@ -19,7 +19,14 @@ from index.bitmap.posting import Positions, bitmap_of, positions_of
 from index.filters.arrays import expanded
 from index.format.ids import NO_ROWS
 from index.format.lazy import lazy
-from index.format.planes import StoredTexts, from_planes, from_stored, to_planes, to_stored
+from index.format.planes import (
+    StoredTexts,
+    alike_texts,
+    from_planes,
+    from_stored,
+    to_planes,
+    to_stored,
+)
 from index.format.records import Records, Span, decoded, span_under
 from index.format.rows.fragment import MALFORMED
 from index.values.buffers import raw_values, valid
@@ -159,8 +166,8 @@ class Page:
     def _term_at(self) -> Callable[[int], bytes]:
         count, lengths, pieces = self._texts
         if len(pieces) > 1:
-            planes = _unpacked(pieces, count)
-            return lambda place: bytes([plane[place] for plane in planes])
+            matrix = alike_texts(pieces, count)
+            return lambda place: matrix[place].tobytes()
         text, offsets = bytes(unpack(pieces[0])), np.zeros(count + 1, np.int64)
         at = offsets.data
         np.add.accumulate(from_planes(lengths, count), dtype=np.int64, out=offsets[1:])

@@ -170,7 +170,8 @@ def from_planes(planes, count):
 def read_texts(texts):
     count, lengths, pieces = texts
     if len(pieces) > 1:
-        return list(map(bytes, zip(*map(read_chunk, pieces), strict=True)))
+        planes = ([total % 256 for total in accumulate(read_chunk(piece))] for piece in pieces)
+        return list(map(bytes, zip(*planes, strict=True)))
     joined = Bytes(read_chunk(pieces[0]))
     return [joined.take(size) for size in from_planes(lengths, count)]
 
