@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from index.cli.output.notes import forget_notes, without_notes
 from index.cli.output.streams import note
 from index.cli.signals import SIGNALLED, handling
 from index.input import InputLimits, check_options, is_piped
+from index.input.formats import DELIMITED, format_of_text, has_directives, is_json, whole_rows
 
 _NAME = "standard input"  # In messages.
 _DELAY_SECONDS = 0.5  # A line waits this long for others to share its commit.
@@ -30,6 +32,7 @@ _BATCH_BYTES = 4 << 20
 _READ_BYTES = 64 << 10
 _WAITING_READS = 64  # With this many reads waiting, the pipe's writer has to wait too.
 _MOST_HEADER_LINES = 30
+_DIRECTIVE = re.compile(rb"^#.*\n", re.MULTILINE)
 
 
 def load_stream(store: str, target: LoadTarget, files: Files, as_json: bool) -> None:
@@ -106,19 +109,17 @@ class _Batches:
 
     def __init__(self, database: Database, target: LoadTarget, files: Files) -> None:
         self._database, self._target, self._files = database, target, files
+        self._options = check_options(files)
         self._rest, self._lines_done = b"", 0
         self._header: bytes | None = None  # None until the first rows have shown what it is.
         self._quoted = False  # Whether a row may have line breaks inside quotes.
+        self._has_directives = False
         self.version, self.added, self.deleted = database.store.meta.seqno, 0, 0
 
     def add(self, data: bytes) -> None:
         self._rest += data
         lines = self._rest[: self._rest.rfind(b"\n") + 1]
-        if (
-            self._header is None
-            and lines.strip()
-            and lines.count(b"\n") > (self._files.header_line or 0)
-        ):
+        if self._header is None and self._may_have_row(lines):
             self._learn(lines)
         if self._header is not None:
             self._commit(self._whole_rows(lines) if self._quoted else lines)
@@ -133,17 +134,19 @@ class _Batches:
             note(f"note: line {self._lines_done + 1} began no complete row, and was not loaded")
 
     def _commit(self, text: bytes) -> None:
-        header = self._header if self._header and self._lines_done else b""
+        header = self._missing_header()
         if text.strip():
             forget_notes(_NAME)
             if self.added and (name := self._target.name) not in self._database.tables():
                 note(f"note: the table {name!r} was renamed or dropped. The stream makes a new one")
             try:
-                report = self._target.commit(self._database, self._file(header + text))
+                report = self._target.commit(self._database, _as_file(header + text, self._files))
             except InputError as error:
                 raise self._placed(error, header) from None
             self.version = report.version
             self.added, self.deleted = self.added + report.added, self.deleted + report.deleted
+            if self._has_directives:  # A later `#Fields` line may name other columns.
+                self._header = header + b"".join(_DIRECTIVE.findall(text.removeprefix(BOM_UTF8)))
         self._rest, self._lines_done = self._rest[len(text) :], self._lines_done + text.count(b"\n")
 
     def _placed(self, error: InputError, header: bytes) -> Exception:
@@ -154,6 +157,11 @@ class _Batches:
             f"{error} (line {first} of this batch is line {self._lines_done + 1} of the stream, "
             "and the lines before it are committed)"
         )
+
+    def _may_have_row(self, lines: bytes) -> bool:
+        """Lines that start with "#" show no format yet, since `#Fields` may be still to come."""
+        is_past_header = lines.count(b"\n") > (self._files.header_line or 0)
+        return is_past_header and bool(_DIRECTIVE.sub(b"", lines).strip())
 
     def _learn(self, lines: bytes) -> None:
         """Settle the header and the format, so that a later batch is never read in another way."""
@@ -169,9 +177,8 @@ class _Batches:
             columns = self._columns(cut, self._files)  # A quoted value has yet to end.
         if not columns:
             return
-        from index.input.formats import DELIMITED, format_of_text, is_json
-
-        format = format_of_text(lines, check_options(self._files))
+        format = format_of_text(lines, self._options)
+        self._has_directives = has_directives(format)
         named = self._files.format is not None or self._files.pattern is not None
         first = lines.split()[0].split(b",")[0].strip(b'"')
         if columns - {"time"} == {"line"} and first not in (b"line", b"time"):
@@ -181,14 +188,16 @@ class _Batches:
         elif is_json(format):
             self._header = b""
         else:
-            self._learn_header(lines, columns)
+            self._header = self._header_of(lines, columns)
+            may_be_table = format in ("lines", "log", *DELIMITED)
+            self._quoted = may_be_table and (bool(self._header) or self._files.header_line == 0)
             if not self._header:
                 return  # A log's columns show its format, and a line of another kind is kept.
-            format = "csv" if format in ("lines", "log", *DELIMITED) else format
+            format = "csv" if may_be_table else format
         if not named:
             self._files = replace(self._files, format=format)
 
-    def _learn_header(self, lines: bytes, columns: set[str]) -> None:
+    def _header_of(self, lines: bytes, columns: set[str]) -> bytes:
         """Take as the header the most leading lines that can be read without giving a row."""
         header, start, strict = b"", b"", replace(self._files, skip_bad_rows=False)
         for line in lines.split(b"\n", _MOST_HEADER_LINES)[:-1]:
@@ -198,38 +207,25 @@ class _Batches:
                     header = start
                 elif found <= columns:
                     break
-        self._header = header if header.strip() else b""
-        self._quoted = bool(self._header) or self._files.header_line == 0
+        return header if header.strip() else b""
 
     def _columns(self, text: bytes, files: Files) -> set[str]:
         """Return the columns of the rows in some text, which are none if it has no row."""
         with without_notes():
-            rows = self._database.preview(self._target.name, replace(files, paths=_named(text)), 1)
+            rows = self._database.preview(self._target.name, _as_file(text, files), 1)
         return set(rows.column_names) - {files.filename} if len(rows) else set()
 
     def _whole_rows(self, lines: bytes) -> bytes:
         """Leave out a last row that ends inside quotes."""
-        if self._files.quote in ("none", ""):
-            return lines
-        quote = re.escape((self._files.quote or '"').encode())
-        marks = re.escape((self._files.delimiter or ",;|\t").encode())
-        escape = self._files.escape if self._files.escape != "none" else None
-        escaped = re.escape(escape.encode()) + b".|" if escape else b""
-        # A quote opens a value only at the start of a field, so 5" in a field is plain text.
-        value = b"(?<![^\n%b]) ?%b(?:%b%b%b|[^%b])*+(%b)?" % (marks, quote, escaped, *[quote] * 4)
-        end = start = 0
-        for found in re.finditer(value, lines, re.DOTALL):
-            end = lines.rfind(b"\n", start, found.start()) + 1 or end
-            if found[1] is None:
-                return lines[:end]
-            start = found.end()
-        return lines
+        header = self._missing_header()
+        return whole_rows(header + lines, self._options)[len(header) :] if lines.strip() else lines
 
-    def _file(self, text: bytes) -> Files:
-        return replace(self._files, paths=_named(text))
+    def _missing_header(self) -> bytes:
+        """The first batch begins with the header itself."""
+        return self._header if self._header and self._lines_done else b""
 
 
-def _named(text: bytes) -> io.BytesIO:
+def _as_file(text: bytes, files: Files) -> Files:
     file = io.BytesIO(text)
     file.name = _NAME
-    return file
+    return replace(files, paths=file)

@@ -9,10 +9,14 @@ plain, line_times                  logs of no particular format, and their times
 """
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from msgspec.structs import replace
 
 from index.input.formats.catalog import FORMATS
 from index.input.formats.declaration import Sample
+from index.input.formats.lines import LineFormat
 from index.input.formats.recognition import format_of, is_json
 from index.input.formats.table_or_log import DELIMITED
 from index.input.notes import Notes
@@ -27,8 +31,10 @@ __all__ = [
     "NAMES",
     "format_of",
     "format_of_text",
+    "has_directives",
     "is_json",
     "last_record",
+    "whole_rows",
 ]
 
 # Each name that `--format` takes, and the format that it stands for.
@@ -38,12 +44,33 @@ NAMES |= {"jsonl": "json", "ndjson": "json"}
 
 def format_of_text(text: bytes, options: Options) -> str:
     """The format that some first lines show, whatever table they are for."""
-    settings, notes = Settings(options), Notes()
+    with _document(text, options) as (content, settings):
+        return format_of(content, settings, Notes())
+
+
+def whole_rows(lines: bytes, options: Options) -> bytes:
+    """The first lines of a delimited table, without a last row that ends inside quotes."""
+    # Only the quotes matter here, so the header is not judged.
+    options = replace(options, header_line=options.header_line or 0)
+    with _document(lines, options) as (content, settings):
+        # One more line is a record of its own, unless an open quote takes it in.
+        return lines[: last_record("csv", content, lines + b"x\n", settings, whole=True)]
+
+
+def has_directives(format: str) -> bool:
+    """Whether lines that start with "#" say how to read those after them, anywhere in a file."""
+    declared = FORMATS[format]
+    return isinstance(declared, LineFormat) and declared.header
+
+
+@contextmanager
+def _document(text: bytes, options: Options) -> Iterator[tuple[Content, Settings]]:
+    settings = Settings(options)
     entry = InputFile(
         "the text", FileRef("the text", len(text), ""), modified=time.time(), data=text
     )
-    with closing(open_contents([entry], settings.limits, notes)) as contents:
-        return format_of(next(contents), settings, notes)
+    with closing(open_contents([entry], settings.limits, Notes())) as contents:
+        yield next(contents), settings
 
 
 def last_record(format: str, content: Content, tail: bytes, settings: Settings, whole: bool) -> int:

@@ -28,6 +28,13 @@ TEXTS = {
     "access": (ACCESS.format(1) + "worker,exited\n" + ACCESS.format(2) * 2, []),
     "timed": ("2025-03-14 09:30:00 up\n2025-03-14 09:30:01 a,b\n", []),
     "flows": ("srcaddr dstaddr start\n::1 - 1741957509\n- ::2 1741957510\n", []),
+    "new fields": (
+        "#Version: 1.0\n#Fields: date time c-ip s-ip\n2025-03-14 09:30:00 ::1 ::2\n"
+        "#Fields: date time s-ip c-ip\n2025-03-14 09:30:01 ::2 ::1\n",
+        [],
+    ),
+    "semicolons": ('n;text\n1;a,"b\n2;"c\nd"\n3;e\n', []),
+    "escapes": ("n,text\n1,'a\\'\nb'\n2,c\n", ["--quote", "'", "--escape", "\\"]),
     "journal": ('{"__REALTIME_TIMESTAMP": "1741957509000000", "MESSAGE": [104, 105]}\n' * 2, []),
     "bad rows": ("n,a\n1,x\n2,x,y\n3,z\n", ["--skip-bad-rows", "--format", "csv"]),
 }
@@ -61,6 +68,21 @@ def test_a_stream_gives_the_rows_that_the_file_does(run, stream, text, flags, si
     assert streamed == whole
     assert len(whole) > 1
     assert size > 1 or len(run("history", "s", "streamed", "--json").json) > 1
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"#separator \\x09\n#fields\tn\tagent\n#types\tcount\tstring\n1\ta\n2\t",
+        b"n;agent\n1;a\n2;b,",
+    ],
+)
+def test_a_quote_that_opens_no_value_holds_no_line_back(run, stream, start):
+    def pieces():
+        yield start + b'"curl\n'
+        assert run("count", "s", "streamed").out == "2\n"
+
+    stream(pieces())
 
 
 def test_a_bad_row_is_placed_in_the_stream_and_earlier_ones_stay(run, stream):
