@@ -10,7 +10,8 @@ from index.values.buffers import text_array
 from index.values.parsing import dates
 
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%e": "%d"}
-_DIRECTIVES = "aAbBcdfGHIjmMpSuUVwWxXyYzZ%"
+_SHORTHANDS |= {"%c": "%a %b %d %H:%M:%S %Y", "%x": "%m/%d/%y", "%X": "%H:%M:%S"}
+_DIRECTIVES = "aAbBdfGHIjmMpSuUVwWyYzZ%"
 
 
 def _expanded(format: str) -> str:
@@ -30,14 +31,14 @@ def is_format(format: object) -> bool:
 
 
 def lacks_year(format: str) -> bool:
-    return _has(format, "bBdjm") and not _has(format, "cGxyY")
+    return _has(format, "bBdjm") and not _has(format, "GyY")
 
 
 def type_of(format: str) -> pa.DataType:
     """The type of the values that a format describes."""
-    if not _has(format, "bBcdGjmsxyY"):
+    if not _has(format, "bBdGjmsyY"):
         return pa.time64("us")
-    if not _has(format, "cHIsX"):
+    if not _has(format, "HIs"):
         return pa.date32()
     return pa.timestamp("us", "UTC" if _has(format, "szZ") else None)
 

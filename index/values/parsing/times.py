@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import raw_values
+from index.values.buffers import from_numpy, raw_values
 from index.values.parsing import dates
 from index.values.parsing.checks import Trust, all_match, require, strings
 
@@ -42,7 +42,7 @@ def from_epoch(numbers: pa.Array, kind: pa.DataType, unit: str | None) -> pa.Arr
     else:
         steps = np.full(len(numbers), _UNITS.index(unit))
     factors = strings([f"1e{3 * (_UNITS.index(kind.unit) - step)}" for step in range(4)])
-    chosen = pa.Array.from_buffers(pa.int64(), len(steps), [None, pa.py_buffer(steps)])
+    chosen = from_numpy(steps, pa.int64())
     counts = pc.multiply(exact, factors.cast(pa.decimal256(19, 9)).take(chosen))
     return counts.cast(pa.int64()).cast(kind)
 

@@ -124,6 +124,8 @@ def test_numbers_named_as_timestamps(column):
         ("%d %b %Y %H.%M.%S", "14 Mar 2025 09.05.07", NAIVE),
         ("%y%m%d %H%M%S %z", "250314 100507 +0100", AWARE),
         ("%F %T.%f %Z", "2025-03-14 04:05:07.000 EST", AWARE),
+        ("%c", "Fri Mar 14 09:05:07 2025", NAIVE),
+        ("%x %X", "03/14/25 09:05:07", NAIVE),
         ("%Y%j", "2025073", NAIVE.date()),
         ("%Hh%M", "09h05", time(9, 5)),
         ("%s", "1741943107", AWARE),
@@ -133,6 +135,12 @@ def test_a_time_format(column, format, text, expected):
     assert column([text, "-"], time_format={"t": format}).to_pylist() == [expected, None]
     with pytest.raises(InputError, match="'soon' in column 't' does not match --time-format"):
         column([text, "soon"], time_format={"t": format})
+
+
+@pytest.mark.parametrize("format", ["%Y %Y", "%F %d", "%c %Y", "%x %m", "%X %H"])
+def test_a_time_format_names_each_part_once(column, format):
+    with pytest.raises(InputError, match="format"):
+        column(["2025"], time_format={"t": format})
 
 
 def test_a_time_format_without_a_year_is_not_in_1900(column, notes):
