@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from index.api.database import Database, open
-    from index.api.reports import LoadReport, LogEntry
+    from index.api.reports import LoadReport
     from index.api.table import Table
     from index.api.writer import Writer
     from index.bitmap.index import BitmapIndex
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from index.input import Files
     from index.query.changes import Change, Diff
     from index.query.context import PageMetrics
+    from index.query.log import LogEntry
     from index.query.pages import Page
     from index.query.sizes import IndexInfo
     from index.scan import (
@@ -115,7 +116,7 @@ _MODULES = {
     "Commit": "index.format.history",
     "CompactReport": "index.upkeep.report",
     "LoadReport": "index.api.reports",
-    "LogEntry": "index.api.reports",
+    "LogEntry": "index.query.log",
     "IndexInfo": "index.query.sizes",
     "Batch": "index.watch.consuming",
     "Table": "index.api.table",

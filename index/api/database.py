@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from index.api.loading import Loading
-from index.api.reports import LogEntry, read_log
 from index.api.table import Table
 from index.format.lazy import LazyModule
 from index.format.streams import (
@@ -17,6 +16,7 @@ from index.format.streams import (
 )
 from index.format.version import TableVersion
 from index.query.live import LiveTable
+from index.query.log import LogEntry, read_log
 from index.upkeep.report import CompactReport
 from persist import (
     Codec,

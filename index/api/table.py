@@ -42,9 +42,11 @@ class Table(Alters, ChangeQueries, Summaries, Frames, Watching):
         return True
 
     def _repr_html_(self) -> str:
-        from index.api.notebook import page_of
+        from index.render.notebook import SHOWN_ROWS, html_of
 
-        return page_of(self._fixed())
+        fixed = self._fixed()
+        rows = fixed.page(limit=SHOWN_ROWS, descending=False, as_json=True).rows
+        return html_of(fixed.name, fixed.version, fixed.schema, len(fixed), rows)
 
     @property
     def name(self) -> str:

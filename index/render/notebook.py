@@ -2,25 +2,21 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from index.render.escapes import visible
 from index.render.values import plain_columns, text_of
 from index.values import show_type
 
-if TYPE_CHECKING:
-    from index.api.table import Table
-
-_ROWS = 5
+SHOWN_ROWS = 5
 _MOST_CHARACTERS = 200
 
 
-def page_of(table: "Table") -> str:
-    """Return HTML for a table that is fixed at one version."""
-    schema, count = table.schema, len(table)
-    rows = table.page(limit=_ROWS, descending=False, as_json=True).rows
+def html_of(name: str, version: int, schema: pa.Schema, count: int, rows: pa.Table) -> str:
+    """Return HTML for a table of `count` rows, of which `rows` are the first."""
     columns = [text_of(column).to_pylist() for column in plain_columns(rows)]
-    title = f"{table.name}: {count:,} row{'s' * (count != 1)}, version {table.version}"
+    title = f"{name}: {count:,} row{'s' * (count != 1)}, version {version}"
     head = _row("th", schema.names) + _row("td", map(show_type, schema.types))
     body = "".join(_row("td", row) for row in zip(*columns, strict=True))
     # Without these classes, a notebook would typeset text between dollar signs as a formula.
