@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from index.cli.signals import SIGNALLED, handling
 
 _FAILED, _MISUSED = 1, 2
-_OBJECTS_BETWEEN_SWEEPS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -57,7 +57,7 @@ def _prepare(arguments: list[str]) -> Callable[[], None]:
 
 def _prepare_process() -> Callable[[], None]:
     # Parsed JSON is many small objects with no cycles, so frequent garbage collection is waste.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # NumPy would start a thread on every core for linear algebra, which no command uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # An extension module that is interrupted while it loads prints a traceback of its own. There is

@@ -14,7 +14,7 @@ from index.cli.errors import CommandError
 from index.cli.output.streams import note
 
 _CONNECT_SECONDS = 10
-_BYTES_A_WORKER = 2 << 30
+_BYTES_PER_WORKER = 2 << 30
 _CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -23,7 +23,7 @@ def usual_jobs() -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     with suppress(OSError, ValueError):  # There is no such file, or it says "max".
         memory = min(memory, int(_CONTAINER_MEMORY.read_text()))
-    return max(1, min(os.cpu_count() or 1, memory // _BYTES_A_WORKER))
+    return max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_WORKER))
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def workers(jobs: int, scheduler: str | None) -> AbstractContextManager[Executor
     return _processes(jobs) if jobs > 1 else nullcontext()
 
 
-class _DeafPool(ProcessPoolExecutor):
+class _UninterruptedPool(ProcessPoolExecutor):
     """Workers with Ctrl-C blocked, since each would print a traceback. The parent ends them."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -56,7 +56,7 @@ class _DeafPool(ProcessPoolExecutor):
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
     others = set(multiprocessing.active_children())
-    pool = _DeafPool(jobs, multiprocessing.get_context("spawn"))
+    pool = _UninterruptedPool(jobs, multiprocessing.get_context("spawn"))
     try:
         yield pool
     except BrokenExecutor as error:
@@ -81,7 +81,7 @@ def _cluster(address: str) -> Iterator[Executor]:
         ) from None
 
     try:
-        _knock(address)
+        _check_reachable(address)
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot reach a Dask scheduler at {address}: {error}") from error
@@ -97,15 +97,15 @@ def _cluster(address: str) -> Iterator[Executor]:
             ) from error
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Try the address first: a Dask client that fails to connect stalls the exit, noisily."""
     import asyncio
 
     from distributed import Security
     from distributed.comm import connect
 
-    async def knock() -> None:
+    async def connect_once() -> None:
         options = Security().get_connection_args("client")
         await (await connect(address, timeout=_CONNECT_SECONDS, **options)).close()
 
-    asyncio.run(knock())
+    asyncio.run(connect_once())

@@ -13,12 +13,10 @@ import index
 from index import Database, Files, LoadReport, QueryError, Table
 from index.cli.arguments import open_to_write
 from index.cli.errors import CommandError
-from index.cli.output.amounts import some_of
+from index.cli.output.amounts import MOST_NAMED, some_of
 from index.filters import quote_name, resolve_path
 from index.input import find_entries
 from persist import NotFoundError
-
-_MOST_NAMED = 12
 
 
 class NothingToLoadError(Exception):
@@ -118,7 +116,7 @@ class LoadTarget:
             )
 
     def _check_time(self, table: Table, asked: str) -> None:
-        types = {field.name: field.type for field in table.schema}
+        types = _types_of(table)
         if not types:  # It has had no data to take a time from.
             return
         with suppress(QueryError):
@@ -131,7 +129,7 @@ class LoadTarget:
         )
 
     def _check_listed(self, table: Table, flag: str, asked: list[str], has: list[str]) -> None:
-        types = {field.name: field.type for field in table.schema}
+        types = _types_of(table)
         wanted, missing = set(), []
         for name in asked if types else ():
             try:
@@ -147,12 +145,16 @@ class LoadTarget:
         flags = [f"--{verb}-{flag} {_listed(names)}" for verb, names in changes.items() if names]
         if flags:
             verb = "indexes" if flag == "index" else "has a search index on"
-            listed = some_of(has, _MOST_NAMED) or "no column"
+            listed = some_of(has) or "no column"
             raise CommandError(
                 f"--{flag}: the table {self.name!r} {verb} {listed}. Leave the flag out, or first "
                 f"run: bitstrata alter STORE {shlex.quote(self.name)} {' '.join(flags)}"
             )
 
 
+def _types_of(table: Table) -> dict[str, pa.DataType]:
+    return {field.name: field.type for field in table.schema}
+
+
 def _listed(names: list[str]) -> str:
-    return shlex.quote(",".join(names)) if len(names) <= _MOST_NAMED else "..."
+    return shlex.quote(",".join(names)) if len(names) <= MOST_NAMED else "..."

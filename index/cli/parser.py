@@ -103,7 +103,7 @@ def prepare(arguments: list[str]) -> Callable[[], None]:
     """Import what a command line needs, and return the function that runs it."""
     name = arguments[0] if arguments else None
     if name in _TAKE_A_FILTER:
-        arguments = [_shielded(argument) for argument in arguments]
+        arguments = [_not_an_option(argument) for argument in arguments]
     # Building the other commands would take longer than most queries do.
     parser = build([name]) if name in COMMANDS else build()
 
@@ -131,7 +131,7 @@ def _help(text: str) -> str:
     return cleandoc(text).replace("\nExample", "\n\b\nExample")
 
 
-def _shielded(argument: str) -> str:
+def _not_an_option(argument: str) -> str:
     """Put a space before a filter such as `-5 < x`, which would pass for an option."""
     is_filter = re.match(r"-(?!o|-[\w-]+=).*[\s<>=]", argument, re.DOTALL)
     return f" {argument}" if is_filter else argument

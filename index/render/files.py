@@ -8,7 +8,7 @@ from index.render.csv import CsvWriter
 from index.render.parquet import write_parquet
 from index.render.sinks import Sink
 from index.render.text_arrays import as_lines
-from index.render.values import json_objects
+from index.render.values import json_rows
 
 _ROWS_AT_ONCE = 16_384  # Text can take many times the room of the values.
 
@@ -28,7 +28,7 @@ def write_file(
 
 
 def write_json_lines(sink: Sink, batch: pa.RecordBatch) -> None:
-    sink.write_text(as_lines(json_objects(batch.schema.names, batch.columns, len(batch))))
+    sink.write_text(as_lines(json_rows(batch)))
 
 
 def sliced(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

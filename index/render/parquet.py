@@ -8,8 +8,8 @@ from index.render.sinks import OutputError, Sink
 from index.values import convert, without_empty_structs
 
 
-class _Valve:
-    """A file for Arrow to write to, which can be shut.
+class _DetachableFile:
+    """A file for Arrow to write to, which can be cut off from its sink.
 
     A Parquet writer always ends with a footer. After a failure, that would make the rows so far
     pass for a whole file.
@@ -30,16 +30,16 @@ def write_parquet(sink: Sink, schema: pa.Schema, batches: Iterable[pa.RecordBatc
 
     # Parquet has no struct without fields, so those go as the JSON text `{}`.
     fields = [field.with_type(without_empty_structs(field.type)) for field in schema]
-    schema, valve = pa.schema(fields, schema.metadata), _Valve(sink)
+    schema, file = pa.schema(fields, schema.metadata), _DetachableFile(sink)
     try:
-        with parquet.ParquetWriter(valve, schema, compression="zstd") as writer:
+        with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
             try:
                 for batch in batches:
                     pairs = zip(batch.columns, schema.types, strict=True)
                     columns = [c if c.type == kind else convert(c, kind) for c, kind in pairs]
                     writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
             except BaseException:
-                valve.sink = None
+                file.sink = None
                 raise
     except pa.ArrowNotImplementedError as error:
         raise OutputError(f"Parquet cannot hold these columns: {error}") from error

@@ -27,7 +27,7 @@ class Sink:
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
-        with _blamed(self._name):
+        with _naming_in_errors(self._name):
             while rest:  # An unbuffered stream may take only a part.
                 rest = rest[self._file.write(rest) :]
             self._file.flush()
@@ -60,7 +60,7 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
             with suppress(OSError):  # A private file stays private.
                 shutil.copymode(target, draft)
             yield file
-            with _blamed(path):
+            with _naming_in_errors(path):
                 os.fsync(file.fileno())
                 os.replace(draft, target)
     finally:
@@ -69,12 +69,12 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def _opened(path: str, mode: str, name: str) -> BinaryIO:
-    with _blamed(name):
+    with _naming_in_errors(name):
         return open(path, mode, buffering=0)  # type: ignore[return-value]
 
 
 @contextmanager
-def _blamed(name: str) -> Iterator[None]:
+def _naming_in_errors(name: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

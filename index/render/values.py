@@ -50,7 +50,7 @@ def json_of(values: pa.Array) -> pa.Array:
     values = _stored(values)
     kind = values.type
     if types.is_struct(kind):
-        texts = _unless_null(values, json_objects(kind.names, values.flatten(), len(values)))
+        texts = _unless_null(values, _json_objects(kind.names, values.flatten(), len(values)))
     elif types.is_nested(kind) and not types.is_union(kind):
         texts = _unless_null(values, _json_arrays(values))
     elif types.is_floating(kind):
@@ -62,7 +62,16 @@ def json_of(values: pa.Array) -> pa.Array:
     return filled(texts, "null")
 
 
-def json_objects(names: Sequence[str], columns: Sequence[pa.Array], rows: int) -> pa.Array:
+def json_rows(rows: pa.RecordBatch | pa.Table) -> pa.Array:
+    """Each row as a JSON object."""
+    return _json_objects(rows.schema.names, list(map(whole, rows.columns)), len(rows))
+
+
+def json_array(rows: pa.Table) -> str:
+    return f"[{','.join(json_rows(rows).to_pylist())}]"
+
+
+def _json_objects(names: Sequence[str], columns: Sequence[pa.Array], rows: int) -> pa.Array:
     parts: list[pa.Array | str] = []
     for name, column in zip(names, columns, strict=True):
         parts += [f'{"," if parts else "{"}"{_escaped(name)}":', json_of(column)]

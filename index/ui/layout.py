@@ -46,7 +46,7 @@ class _Sample(NamedTuple):
         return self.has_words and self.width > 25 and self.distinct > 20 and not is_agent
 
     @property
-    def is_dull(self) -> bool:
+    def is_uninformative(self) -> bool:
         """Long text takes much room, and the version of a log's format says nothing of an event."""
         return self.width > 25 or self.name.lower().endswith("version")
 
@@ -66,16 +66,16 @@ def choose_layout(opened: Catalogue) -> PageLayout:
     plain = [each for each in entries if _is_plain(each)]
     most = max((each.rows for each in entries), default=0)
     usual = [each for each in plain if each.rows > most / 2 and len(each.field.parts) < 4]
-    answers = list(dict.fromkeys(_answers(plain, {each.field.name for each in usual})))
-    sampled = [each for each in plain if each.field.name in answers]
+    for_roles = list(dict.fromkeys(_fields_for_roles(plain, {each.field.name for each in usual})))
+    sampled = [each for each in plain if each.field.name in for_roles]
     samples = _sampled(opened, sampled + [e for e in usual[:_MOST_SAMPLED] if e not in sampled])
-    telling = [samples[name] for name in answers]
-    others = [s for s in samples.values() if s.name not in answers and s.distinct > 1]
-    others.sort(key=lambda each: (each.is_dull, not each.is_text))
+    essential = [samples[name] for name in for_roles]
+    others = [s for s in samples.values() if s.name not in for_roles and s.distinct > 1]
+    others.sort(key=lambda each: (each.is_uninformative, not each.is_text))
     columns = opened.table.schema.names
     if len(columns) > _FEW_COLUMNS:
-        columns = _columns(telling, others) or columns[:_FEW_COLUMNS]
-    facets = telling + [each for each in others if each.repeats and each.distinct <= _FEW_VALUES]
+        columns = _columns(essential, others) or columns[:_FEW_COLUMNS]
+    facets = essential + [each for each in others if each.repeats and each.distinct <= _FEW_VALUES]
     columns = list(dict.fromkeys(columns if time is None else [time, *columns]))
     return PageLayout(time, columns, [each.name for each in facets[:_MOST_FACETS]])
 
@@ -85,7 +85,7 @@ def _is_plain(entry: Entry) -> bool:
     return is_single and bool(entry.kinds) and set(entry.kinds) <= {"text", "number", "boolean"}
 
 
-def _answers(entries: list[Entry], usual: set[str]) -> Iterator[str]:
+def _fields_for_roles(entries: list[Entry], usual: set[str]) -> Iterator[str]:
     """Yield the field for each role that has one. The end of a path counts if most rows have it."""
 
     def plain(name: str) -> str:
@@ -124,13 +124,13 @@ def _sampled(opened: Catalogue, entries: list[Entry]) -> dict[str, _Sample]:
     return samples
 
 
-def _columns(telling: list[_Sample], others: list[_Sample]) -> list[str]:
+def _columns(essential: list[_Sample], others: list[_Sample]) -> list[str]:
     """Fill about one line of the screen. Short text is preferred, and a message goes last."""
     message = max((s for s in others if s.is_message), key=lambda s: s.distinct, default=None)
-    room = _LINE_CHARACTERS - _MESSAGE_CHARACTERS * bool(message) - sum(s.room for s in telling)
-    chosen = {each.column: each for each in telling}  # At most one more field of each object.
-    for each in sorted(others, key=lambda s: (s.is_dull, not s.is_text, s.width)):
+    room = _LINE_CHARACTERS - _MESSAGE_CHARACTERS * bool(message) - sum(s.room for s in essential)
+    chosen = {each.column: each for each in essential}  # At most one more field of each object.
+    for each in sorted(others, key=lambda s: (s.is_uninformative, not s.is_text, s.width)):
         if not (each is message or each.is_identifier or each.column in chosen or each.room > room):
             chosen[each.column], room = each, room - each.room
     added = [each for each in others if chosen.get(each.column) is each]
-    return [each.name for each in [*telling, *added, *filter(None, [message])]]
+    return [each.name for each in [*essential, *added, *filter(None, [message])]]

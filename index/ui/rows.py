@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from index.render.values import json_objects, plain_columns
+from index.render.values import json_rows, plain_columns
 from index.ui.catalogue import Catalogue
 from index.ui.cells import shortened, texts_in
 from index.ui.found import holders_of
@@ -52,8 +52,7 @@ def row(store: Store, asked: Row) -> Answer:
         raise NotFoundError(
             f"version {asked.version} has no row {asked.id}. It may have been deleted or updated"
         )
-    whole = json_objects(found.column_names, [each.combine_chunks() for each in found.columns], 1)
-    return {"nodes": tree_of(found, opened.fields), "json": whole[0].as_py()}
+    return {"nodes": tree_of(found, opened.fields), "json": json_rows(found)[0].as_py()}
 
 
 def _listed(opened: Catalogue, asked: Shown, ids: Sequence[int], rows: pa.Table) -> Answer:

@@ -1,7 +1,6 @@
 """`diff` and `follow`: how a filter's matches change from version to version."""
 
 from collections.abc import Callable, Iterator
-from enum import StrEnum
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -39,22 +38,6 @@ from persist.bulk import Version
 _IDS_AT_ONCE = 65_536
 
 
-class Side(StrEnum):
-    ENTERED = "entered"
-    LEFT = "left"
-
-
-class Start(StrEnum):
-    OLDEST = "oldest"
-    NOW = "now"
-
-
-class TextFormat(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSONL = "jsonl"
-
-
 def diff(
     store: StorePath,
     table: TableName,
@@ -65,7 +48,9 @@ def diff(
     where: Where = None,
     as_of: AsOf = None,
     param: Parameters = None,
-    rows: Annotated[Side | None, Option("--rows", help="Write these rows, not counts.")] = None,
+    rows: Annotated[
+        Literal["entered", "left"] | None, Option("--rows", help="Write these rows, not counts.")
+    ] = None,
     format: FormatFlag = None,
     output: OutputFile = None,
     unguarded: Unguarded = False,
@@ -89,8 +74,8 @@ def diff(
         later = database.table(table, database.store.meta.seqno if as_of is None else as_of)
         entered, left = later.diff(where, since=earlier, params=params)
         if rows:
-            ids = entered if rows is Side.ENTERED else left
-            holder = database.table(table, earlier) if ids and rows is Side.LEFT else later
+            ids = entered if rows == "entered" else left
+            holder = database.table(table, earlier) if ids and rows == "left" else later
             with destination(output) as sink:
                 schema = holder.take([], as_json=format.as_json).schema
                 write_rows(sink, format, schema, _rows_of(holder, ids, format), not unguarded)
@@ -119,7 +104,8 @@ def follow(
         str | None, Option(metavar="NAME", help="Go on from where this consumer left off.")
     ] = None,
     start: Annotated[
-        Start | None, Option("--start", help="Where a new consumer begins. Default: oldest.")
+        Literal["oldest", "now"] | None,
+        Option("--start", help="Where a new consumer begins. Default: oldest."),
     ] = None,
     timeout: Annotated[
         float | None,
@@ -128,8 +114,8 @@ def follow(
     columns: Columns = None,
     param: Parameters = None,
     format: Annotated[
-        TextFormat, Option("--format", help="How to write the rows.")
-    ] = TextFormat.TABLE,
+        Literal["table", "csv", "jsonl"], Option("--format", help="How to write the rows.")
+    ] = "table",
     unguarded: Unguarded = False,
 ) -> None:
     """Write new matches as they are committed.
@@ -155,7 +141,7 @@ def follow(
                 write(rows)
                 note(f"version {version}: {counted(len(rows), 'row')}")
             return
-        first: Literal["oldest", "now"] = "now" if start is Start.NOW else "oldest"
+        first = start or "oldest"
         for batch in source.consume(consumer, where, first, timeout, params, as_json=True):
             write(batch.rows)
             batch.ack()

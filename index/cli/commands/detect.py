@@ -23,7 +23,7 @@ from index.cli.arguments import (
 )
 from index.cli.errors import CommandError
 from index.cli.output.amounts import counted
-from index.cli.output.formats import write_rows
+from index.cli.output.formats import write_table
 from index.cli.output.streams import destination, note
 from index.cli.signatures import Argument, Option
 from index.values.buffers import from_integers, text_array
@@ -72,7 +72,7 @@ def detect(
             raise CommandError(str(error)) from None
         names = json.loads(alerts.schema.metadata[b"rules"])
         shown = _counts(alerts, names) if dry_run else alerts.replace_schema_metadata()
-        write_rows(sink, format, shown.schema, shown.to_batches(), not unguarded)
+        write_table(sink, format, shown, not unguarded)
     summary = f"{counted(len(alerts), 'new alert')} from {counted(len(names), 'rule')}"
     note(f"{summary}. Nothing was stored" if dry_run else summary)
 

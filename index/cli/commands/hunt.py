@@ -24,7 +24,7 @@ from index.cli.arguments import (
     params_of,
 )
 from index.cli.errors import CommandError
-from index.cli.output.formats import write_rows
+from index.cli.output.formats import write_table
 from index.cli.output.notes import progress_bar
 from index.cli.output.streams import destination, note
 from index.cli.signatures import Argument, Option
@@ -80,7 +80,7 @@ def hunt(
                 own = each.hunt(indicators, where, params, progress=progress)
             found.append(own.add_column(0, "table", text_array([name] * len(own), pa.string())))
         hits = _joined(found)
-        write_rows(sink, format, hits.schema, hits.to_batches(), not unguarded)
+        write_table(sink, format, hits, not unguarded)
     count = len(hits["indicator"].unique())
     note(
         f"hunted in {', '.join(tables)}: {count:,} of the indicators {'occur' + 's' * (count == 1)}"

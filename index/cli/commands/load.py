@@ -1,8 +1,7 @@
 """`load`: files into a new or an existing table."""
 
 import json
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from click import BadParameter
 
@@ -23,24 +22,17 @@ from index.cli.executors import workers, workers_if_large
 from index.cli.load_target import LoadTarget, NothingToLoadError
 from index.cli.output.amounts import some_of
 from index.cli.output.commits import say_change
-from index.cli.output.formats import Format, write_rows
+from index.cli.output.formats import Format, write_table
 from index.cli.output.grid import say_grid
 from index.cli.output.notes import progress_bar
 from index.cli.output.streams import say, standard_output
 from index.cli.signatures import Argument, Option
 from index.input import check_options, is_piped
 from index.notes import note
-from index.render.values import json_objects
-from index.values.buffers import whole
+from index.render.values import json_array
 from persist import NotFoundError
 
 Several = list[str] | None
-
-
-class OnConflict(StrEnum):
-    ERROR = "error"
-    IGNORE = "ignore"
-    REPLACE = "replace"
 
 
 def load(
@@ -53,7 +45,7 @@ def load(
         ),
     ],
     index: Annotated[
-        list[str] | None, Option("--index", metavar="A,B", help="Columns to index. Default: all.")
+        Several, Option("--index", metavar="A,B", help="Columns to index. Default: all.")
     ] = None,
     search: Annotated[
         Several, Option("--search", metavar="A,B", help="Text columns that get a search index.")
@@ -64,7 +56,8 @@ def load(
     ] = None,
     upsert: Annotated[bool, Option("--upsert", help="Replace rows with the same key.")] = False,
     on_conflict: Annotated[
-        OnConflict | None, Option(help="For a row whose key is taken. Default: error.")
+        Literal["error", "ignore", "replace"] | None,
+        Option(help="For a row whose key is taken. Default: error."),
     ] = None,
     replace_where: Annotated[
         str | None, Option(metavar="WHERE", help="Delete these rows in the same commit.")
@@ -77,10 +70,10 @@ def load(
         str | None, Option(metavar="TEXT", help="Do nothing if a load has used this text.")
     ] = None,
     types: Annotated[
-        list[str] | None, Option("--type", metavar="A=TYPE", help="A column's type. Repeatable.")
+        Several, Option("--type", metavar="A=TYPE", help="A column's type. Repeatable.")
     ] = None,
     null: Annotated[
-        list[str] | None, Option("--null", metavar="TEXT", help="A spelling of null. Repeatable.")
+        Several, Option("--null", metavar="TEXT", help="A spelling of null. Repeatable.")
     ] = None,
     format: Annotated[
         str | None,
@@ -105,7 +98,7 @@ def load(
         int | None, Option(metavar="N", help="The line with the column names; 0 for none.")
     ] = None,
     flatten: Annotated[
-        list[str] | None,
+        Several,
         Option(metavar="A,B", help="JSON objects whose fields become columns, such as a.name."),
     ] = None,
     filename: Annotated[
@@ -162,7 +155,7 @@ def load(
         skip_bad_rows=skip_bad_rows,
         new_only=new_only,
     )
-    if upsert and on_conflict not in (None, OnConflict.REPLACE):
+    if upsert and on_conflict not in (None, "replace"):
         raise BadParameter("give either --upsert or --on-conflict")
     if replace_where is not None and not replace_where.strip():
         raise BadParameter("the filter is empty. To replace every row, give TRUE")
@@ -172,7 +165,7 @@ def load(
         names_of("--search", search),
         key,
         time,
-        "replace" if upsert else (on_conflict or OnConflict.ERROR).value,
+        "replace" if upsert else on_conflict or "error",
         replace_where,
         params_of(param, replace_where),
         idempotency_key,
@@ -243,14 +236,13 @@ def _preview(store: str, target: LoadTarget, files: Files, as_json: bool) -> Non
             target.load(scratch, rows.schema)
     types = {field.name: str(field.type) for field in rows.schema}
     if as_json:
-        first = json_objects(rows.column_names, list(map(whole, rows.columns)), len(rows))
         report = json.dumps({"table": target.name, "dry_run": True, "columns": types})
-        say(f'{report[:-1]}, "rows": [{",".join(first.to_pylist())}]}}')
+        say(f'{report[:-1]}, "rows": {json_array(rows)}}}')
         return
     if len(rows) or types:
         say_grid(("column", "type"), list(types.items()))
         say("")
-        write_rows(standard_output(), Format.TABLE, rows.schema, rows.to_batches(), False)
+        write_table(standard_output(), Format.TABLE, rows, guard=False)
         say("")
     found = "nothing new to load. " if files.new_only and not len(rows) else ""
     say(f"{target.name}: {found or 'a dry run. '}Nothing was committed")

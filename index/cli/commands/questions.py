@@ -24,7 +24,7 @@ from index.cli.arguments import (
     open_to_read,
     params_of,
 )
-from index.cli.output.formats import Format, write_rows
+from index.cli.output.formats import Format, write_table
 from index.cli.output.streams import destination, note
 from index.cli.signatures import Argument, Option
 from index.values.buffers import text_array
@@ -52,7 +52,7 @@ def fields(
         found = database.table(table, as_of).fields(where, params, timeout=timeout)
         if format is Format.TABLE:
             found = _with(found, "kinds", [", ".join(each) for each in found["kinds"].to_pylist()])
-        write_rows(sink, format, found.schema, found.to_batches(), not unguarded)
+        write_table(sink, format, found, not unguarded)
 
 
 def compare(
@@ -88,7 +88,7 @@ def compare(
         found = source.compare(where, baseline, limit, params=params, timeout=timeout)
         for name in ("share", "baseline_share") if format is Format.TABLE else ():
             found = _with(found, name, list(map(_percent, found[name].to_pylist())))
-        write_rows(sink, format, found.schema, found.to_batches(), not unguarded)
+        write_table(sink, format, found, not unguarded)
         if not len(found):
             has_rows = source.count(where, params, timeout=timeout)
             note(f"note: {'no value is commoner in the matches' if has_rows else 'no row matches'}")
@@ -128,7 +128,7 @@ def context(
         rows = source.context(
             id, before, after, keys, columns=columns, as_json=format.as_json, timeout=timeout
         ).replace_schema_metadata()
-        write_rows(sink, format, rows.schema, rows.to_batches(), not unguarded, vertical)
+        write_table(sink, format, rows, not unguarded, vertical)
 
 
 def _with(found: pa.Table, name: str, texts: list[str]) -> pa.Table:

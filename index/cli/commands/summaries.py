@@ -26,15 +26,13 @@ from index.cli.arguments import (
 from index.cli.errors import CommandError
 from index.cli.output.amounts import some_of
 from index.cli.output.charts import draw_bars, draw_histogram
-from index.cli.output.formats import Format, write_rows
+from index.cli.output.formats import Format, write_table
 from index.cli.output.streams import destination
 from index.cli.signatures import Argument, Option
 from index.render.sinks import Sink
-from index.render.values import json_objects
+from index.render.values import json_array
 from index.values import is_number
 from index.values.buffers import whole
-
-_MOST_NAMED = 12
 
 
 def facet(
@@ -175,10 +173,9 @@ def _write(
     sink: Sink, format: Format | None, found: pa.Table, unguarded: bool, vertical: bool = False
 ) -> None:
     if format is None:
-        objects = json_objects(found.column_names, list(map(whole, found.columns)), len(found))
-        sink.write_text(f"[{','.join(objects.to_pylist())}]\n".encode())
+        sink.write_text(f"{json_array(found)}\n".encode())
     else:
-        write_rows(sink, format, found.schema, found.to_batches(), not unguarded, vertical)
+        write_table(sink, format, found, not unguarded, vertical)
 
 
 def _place_of(name: str, names: list[str]) -> int:
@@ -190,7 +187,7 @@ def _place_of(name: str, names: list[str]) -> int:
     alike = [each for each in names if loose(each) == loose(name)]
     if not alike:
         raise CommandError(
-            f"--order-by: the result has no column {name!r}. It has {some_of(names, _MOST_NAMED)}"
+            f"--order-by: the result has no column {name!r}. It has {some_of(names)}"
         )
     return names.index(name if name in names else alike[0])
 

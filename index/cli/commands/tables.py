@@ -20,7 +20,7 @@ from index.cli.arguments import (
 )
 from index.cli.output.amounts import counted, sized, time_text
 from index.cli.output.commits import commit_report, origin_of
-from index.cli.output.formats import Format, write_rows
+from index.cli.output.formats import Format, write_table
 from index.cli.output.grid import say_grid
 from index.cli.output.streams import destination, say, say_json
 from index.cli.signatures import Option
@@ -102,7 +102,7 @@ def history(
     else:
         found = _as_table([asdict(commit) for commit in commits])
         with destination(output) as sink:
-            write_rows(sink, format, found.schema, found.to_batches(), not unguarded)
+            write_table(sink, format, found, not unguarded)
 
 
 def _as_table(commits: list[dict[str, object]]) -> pa.Table:

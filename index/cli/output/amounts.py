@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+MOST_NAMED = 12
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
@@ -28,7 +30,7 @@ def rows_changed(added: int, deleted: int) -> str:
     return ", ".join(f"{verb} {counted(rows, 'row')}" for verb, rows in amounts if rows)
 
 
-def some_of(names: Sequence[str], most: int) -> str:
+def some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

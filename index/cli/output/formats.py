@@ -54,6 +54,12 @@ def write_rows(
         write(batch)
 
 
+def write_table(
+    sink: Sink, format: Format, rows: pa.Table, guard: bool, vertical: bool = False
+) -> None:
+    write_rows(sink, format, rows.schema, rows.to_batches(), guard, vertical)
+
+
 def text_writer(
     sink: Sink, format: Format, schema: pa.Schema, guard: bool, leading: Sequence[str] = ()
 ) -> Callable[[pa.RecordBatch], None]:

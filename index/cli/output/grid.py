@@ -23,7 +23,6 @@ GAP = "  "
 _NARROWEST = 24  # To fit a terminal, long values are cut to no less than this.
 _MOST_PADDED = 200  # One huge value must not pad every other row to its size.
 _CUT = "..."
-_MOST_NAMED = 12
 
 
 class Grid:
@@ -75,7 +74,7 @@ class Grid:
         self._write(cells, shown)
         if first and (hidden := [self._names[at] for at in self._order[len(shown) :]]):
             advice = "use --vertical, --columns, --format or a pipe"
-            note(f"no room for {some_of(hidden, _MOST_NAMED)}: {advice}")
+            note(f"no room for {some_of(hidden)}: {advice}")
 
     def _write(self, cells: list[pa.Array], widths: dict[int, int]) -> None:
         padded = []
