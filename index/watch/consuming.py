@@ -10,7 +10,7 @@ from pyroaring import BitMap64
 
 from index.bitmap.posting import as_bitmap64
 from index.format import ranges
-from index.format.ids import add_ids, ids_in, inside
+from index.format.ids import add_ids, common, ids_in, ids_of, inside
 from index.format.ranges import Ranges
 from index.format.version import TableVersion
 from index.query.fetch import from_rows, record_batch
@@ -21,7 +21,7 @@ from index.watch.positions import Move, not_yet_given, prepare_moves, required_p
 from index.write.commit import commit
 from index.write.joined import join
 from persist import ConflictError, ExpiredError, Transaction
-from persist.bulk import Ints
+from persist.bulk import Ints, Mask
 
 _MOST_CHECKED = 64  # While few candidates match, more are checked at once: up to so many batches.
 _SAVE_EVERY = 10_000_000  # Microseconds between commits that only pass rows which do not match.
@@ -68,7 +68,7 @@ class Consumer:
 
     def __init__(self, live: LiveTable, name: str, matcher_for: MatcherFor, as_json: bool) -> None:
         self._live, self._name, self._matcher_for, self._as_json = live, name, matcher_for, as_json
-        self._handed: list[Ranges] = []  # What each batch passes that is not acknowledged yet.
+        self._handed: list[Move] = []  # That of each batch which is not acknowledged yet.
         self._empty: Ranges = ()  # Ids that hold nothing for it, and are not yet stored as passed.
 
     def batches(self, timeout: float | None) -> Iterator[Batch]:
@@ -103,25 +103,34 @@ class Consumer:
     def _next(self, version: TableVersion) -> Batch | None:
         passed = required_position(version, self._name)
         # A batch that overlaps the position was acknowledged, or never can be.
-        self._handed = [own for own in self._handed if not ranges.common(own, passed)]
+        self._handed = [own for own in self._handed if not ranges.common(own.passed, passed)]
         self._empty = ranges.minus(self._empty, passed)
-        unseen = ranges.minus(
-            version.tally.landed, ranges.union(passed, self._empty, *self._handed)
-        )
+        handed = (own.passed for own in self._handed)
+        unseen = ranges.minus(version.tally.landed, ranges.union(passed, self._empty, *handed))
         if not unseen:
             return None
         matcher = self._matcher_for(version)
         for matches in _matches(matcher, unseen):
             ids, origins = not_yet_given(version, self._name, matches)
+            # Whether an updated row is due depends on whether its earlier batch is acknowledged.
+            if (waits := self._are_handed(ids, origins)).any():
+                unseen = ranges.minus(unseen, ranges.union((n, n + 1) for n in ids[waits].tolist()))
+                ids, origins = ids[~waits], origins[~waits]
             if len(ids):
                 rows = _first_rows(matcher.version, ids, self._as_json)
                 ids, origins = ids[: len(rows)], origins[: len(rows)]
                 own = ranges.union(self._empty, ranges.clipped(unseen, 0, int(ids[-1]) + 1))
-                self._handed.append(own)
+                self._handed.append(move := Move(own, add_ids({}, origins)))
                 self._empty = ()
-                return Batch(self._live, self._name, Move(own, add_ids({}, origins)), ids, rows)
+                return Batch(self._live, self._name, move, ids, rows)
         self._empty = ranges.union(self._empty, unseen)
         return None
+
+    def _are_handed(self, ids: Ints, origins: Ints) -> Mask:
+        """Say which rows are in a batch that is not acknowledged yet, under an earlier id."""
+        earlier = add_ids({}, origins[origins != ids])
+        handed = [ids_of(common(earlier, own.given)) for own in self._handed]
+        return np.isin(origins, np.concatenate([ids[:0], *handed]))
 
     def _save_empty(self) -> None:
         moves, self._empty = {self._name: Move(self._empty, {})}, ()
