@@ -9,11 +9,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from index.errors import InputError
+from index.format.streams import Role
 from index.format.version import TableVersion
 from index.write.commit import Apply, BeginAgainError, Edit, Prepare, Upkeep, commands_of
 from index.write.staging import NewRows
 from persist import BlobMeta, ConflictError, ExpiredError, NotFoundError, Transaction
 from persist.bulk import Command, Plan, StaleError
+
+# What a change may rest on, and another may alter while it leaves the same tally.
+_COMPARED: tuple[Role, ...] = ("fresh", "consumers", "files")
 
 
 def join(tx: Transaction, version: TableVersion, begin: Callable[[], Prepare]) -> None:
@@ -99,5 +103,9 @@ def _unprepared(_: BlobMeta) -> list[Command]:
 
 def _is_same(one: TableVersion, other: TableVersion) -> bool:
     """Say whether two states have the same table, though their inline parts have other names."""
-    fresh = [[part.inline for part in each.parts("fresh")] for each in (one, other)]
-    return (one.tally, one.manifest, fresh[0]) == (other.tally, other.manifest, fresh[1])
+
+    def facts(version: TableVersion) -> tuple[object, ...]:
+        parts = [[part.inline or part.key for part in version.parts(role)] for role in _COMPARED]
+        return version.tally, version.manifest, parts
+
+    return facts(one) == facts(other)

@@ -156,6 +156,21 @@ def test_a_row_that_is_updated_before_its_batch_is_acknowledged(db):
     assert (drained(t, name="acknowledges"), drained(t, name="crashes")) == ([], [1, 0])
 
 
+@pytest.mark.parametrize("acknowledges", [True, False])
+def test_an_updated_row_waits_while_its_batch_is_out(db, acknowledges):
+    t = db.create_table("t", events(0, 2))
+    batches = t.consume("c", timeout=0)
+    first = next(batches)
+    t.update("n = 0", {"noise": 0})
+    t.append(events(2, 3))
+    (second,) = batches
+    assert second.rows["n"].to_pylist() == [2]
+    second.ack()
+    if acknowledges:
+        first.ack()
+    assert drained(t) == ([] if acknowledges else [1, 0])
+
+
 def test_an_update_that_loses_a_race_keeps_each_rows_origin(blob, other):
     t, theirs = opened(blob, **SMALL).create_table("t", events(0, 30)), other.table("t")
     drained(t)
@@ -283,6 +298,20 @@ def test_an_ack_lands_with_its_transaction_or_not_at_all(db, other):
             lambda tx: (other.table("copy").append(theirs.rows, tx=tx), theirs.ack(tx=tx))
         )
     assert (copy.count(), drained(t)) == (3, [])
+
+
+@pytest.mark.parametrize("step", range(2))
+def test_an_ack_after_another_step_on_its_table_sees_a_rival(blob, db, step):
+    other = opened(blob.inner, inline_bytes=0)
+    t = db.create_table("t", events(0, 3))
+    ours, theirs = (next(each.table("t").consume("c", timeout=0)) for each in (db, other))
+    with pytest.raises(ConflictError), db.store.transaction() as tx:
+        t.append(events(3, 4), tx=tx)
+        ours.ack(tx=tx)
+        other.table("t").consume("another")
+        other.store.compact()  # The positions must now be read, so the ack is prepared again.
+        blob.on("before", "put", ENTRIES, lambda _: theirs.ack(), skip=step)
+    assert t.count() == 3
 
 
 def test_nothing_stored_for_it_holds_a_value_or_its_filter(tmp_path):
