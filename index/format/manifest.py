@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from index.filters import Path, path_at, whole_column
 from index.filters.names import Columns
@@ -17,8 +18,8 @@ from index.format import ranges
 from index.format.lazy import lazy
 from index.format.legacy.records import Format1Rows, OldKeyIndex
 from index.format.ranges import Ranges
-from index.format.type_codes import type_of
-from index.values import LOOSE, convert, recast
+from index.format.type_codes import code_of, type_of
+from index.values import LOOSE, convert, is_json, is_text, recast
 from index.values.shapes import shape_of_type, type_of_shape
 
 ID_COLUMN = "_id"
@@ -51,6 +52,8 @@ class Field(_Record, frozen=True):
     former_names: tuple[str, ...] = ()  # To recognise data that still uses one of them.
     named: bool = False  # A user chose its type, so data of another kind is refused.
     from_keys: bool = False  # It came as a key of objects, and not from a header or a schema.
+    # If it does not follow keys, and data has made it nested or wider since: its type before that.
+    declared: bytes | None = None
     shape_code: bytes = b"null"  # If it is stored as `LOOSE`.
     respelled: bool = False  # It has drifted, and some older values now read as another kind.
 
@@ -66,6 +69,11 @@ class Field(_Record, frozen=True):
     def follows_keys(self) -> bool:
         """Whether it, and each field of its structs, lasts only as long as a row has it."""
         return self.from_keys and not (self.named or self.casts)
+
+    @property
+    def has_erasable_keys(self) -> bool:
+        """Whether its type or shape may have fields that last only as long as a row has them."""
+        return self.follows_keys or self.declared is not None or self.type == LOOSE
 
     @property
     def shape_as_loose(self) -> pa.DataType:
@@ -218,6 +226,15 @@ class Tally(_Record, frozen=True):
     def settled(self) -> Ranges:
         return ranges.minus(self.landed, self.fresh)
 
+    def released(self, ids: Ranges) -> "Tally":
+        """Return the tally once some ids are no longer reserved, whether or not they have rows."""
+        left = (
+            (*rest, seqno)
+            for start, stop, seqno in self.reserved
+            for rest in ranges.minus(((start, stop),), ids)
+        )
+        return replace(self, reserved=tuple(left))
+
 
 def new_id(parts: tuple[object, ...], taken: Container[bytes] = ()) -> bytes:
     """Return an id as a hash, so that loads which run at once agree on it without asking."""
@@ -227,6 +244,13 @@ def new_id(parts: tuple[object, ...], taken: Container[bytes] = ()) -> bytes:
         if made not in taken:
             return made
         salt += 1
+
+
+def cast_between(before: bytes, after: bytes) -> tuple[bytes, bytes]:
+    """Return a cast as it is stored. Where objects become text, it does not keep their keys."""
+    kind = type_of(after)
+    is_written_out = pa.types.is_nested(type_of(before)) and (is_text(kind) or is_json(kind))
+    return code_of(LOOSE) if is_written_out else before, after
 
 
 def gone_hash(field_id: bytes, name: str) -> bytes:

@@ -27,7 +27,7 @@ def absent_routes(
     matcher: Matcher, shares: Sequence[tuple[Slab, BitMap]], fields: Sequence[Field]
 ) -> set[Route]:
     """Return the routes in some columns that lead to nothing in some rows of some slabs."""
-    absent = {(field.id, route) for field in fields for route in _routes(field.query_type)}
+    absent = {(field.id, route) for field in fields for route in routes_in(field.query_type)}
     left, count = shares[::-1], 1
 
     def held(share: tuple[Slab, BitMap]) -> set[Route]:
@@ -40,11 +40,11 @@ def absent_routes(
     return absent
 
 
-def _routes(kind: pa.DataType, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def routes_in(kind: pa.DataType, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     yield above
     if pa.types.is_struct(kind := innermost(kind)):
         for field in kind:
-            yield from _routes(field.type, (*above, field.name))
+            yield from routes_in(field.type, (*above, field.name))
 
 
 def _route_of(field_id: bytes, place: Place) -> Route | None:

@@ -173,21 +173,21 @@ def _prepare_giving_up(version: TableVersion) -> Apply | None:
 def _prepare_leaving_older_format(version: TableVersion) -> Apply | None:
     """Once every row is in a slab of its own, unlink the rows and postings of an older format."""
     manifest, tally = version.manifest, version.tally
-    if not (version.parts("rows") or manifest.old_key_index) or not _has_left(version):
+    has_layouts = manifest.format1 is not None and manifest.format1.layouts
+    is_due = version.parts("rows") or manifest.old_key_index or has_layouts
+    if not is_due or not all(slab.id for slab in version.catalog.slabs):
         return None
     marks = mark_parts(version.handle.stage(version.meta.seqno), version.deleted())
 
     def apply_to(met: TableVersion) -> Edit:
         if (met.tally.edits, met.tally.deleted) != (tally.edits, tally.deleted):
             raise StaleError
-        manifest = replace(met.manifest, old_key_index=None)
+        # The types of format 1's columns have the keys of objects, which must be erasable.
+        format1 = (old := met.manifest.format1) and replace(old, columns=(), layouts=())
+        manifest = replace(met.manifest, format1=format1, old_key_index=None)
         return Edit(manifest, met.tally, {"postings": marks}, cleared=("rows", "postings"))
 
     return apply_to
-
-
-def _has_left(version: TableVersion) -> bool:
-    return all(slab.id for slab in version.catalog.slabs)
 
 
 def _prepare_forgetting_history(version: TableVersion) -> Apply | None:

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from index.filters import TRUE
 from index.format.manifest import Field, Manifest, gone_hash
 from index.format.slabs import Slab
-from index.format.type_codes import code_of
+from index.format.type_codes import code_of, type_of
 from index.format.version import TableVersion
 from index.query.context import Context
 from index.query.matcher import Matcher
-from index.query.routes import Route, absent_routes, narrowed
+from index.query.routes import Route, absent_routes, narrowed, routes_in
 from index.values import LOOSE
 from index.write.commit import Apply, Edit
 from persist.bulk import StaleError
@@ -39,13 +39,15 @@ def prepare_forgetting_keys(version: TableVersion) -> Apply | None:
 
 def _absent(version: TableVersion, slabs: list[Slab]) -> set[Route]:
     manifest = version.manifest
-    fields = [field for field in manifest.by_name.values() if field.follows_keys]
+    fields = [field for field in manifest.by_name.values() if field.has_erasable_keys]
     if not fields:
         return set()
     shares = list(zip(slabs, version.in_waves(version.stored_in, slabs), strict=True))
     asked = [(f.id, t.steps) for f in fields for t in f.targets if t not in manifest.usual_targets]
     asked += filter(None, [manifest.time, (manifest.key or b"", ())])
     asked += [(field.id, ()) for field in fields if field.former_names or manifest.strict]
+    declared = ((f.id, type_of(f.declared or b"null")) for f in fields if not f.follows_keys)
+    asked += [(own, steps) for own, kind in declared for steps in routes_in(kind)]
     kept = {(own, steps[:depth]) for own, steps in asked for depth in range(len(steps) + 1)}
     return absent_routes(Matcher(version, TRUE, Context()), shares, fields) - kept
 

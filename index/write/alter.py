@@ -7,17 +7,14 @@ from msgspec.structs import replace
 
 from index.errors import InputError
 from index.format.history import Record
-from index.format.manifest import Field, Manifest
+from index.format.manifest import Field, Manifest, cast_between
 from index.format.type_codes import code_of
 from index.format.version import TableVersion
 from index.input import after_rename
 from index.values import (
-    LOOSE,
     always_converts,
     canonical,
-    is_json,
     is_keyed,
-    is_text,
     parse_type,
     show_type,
 )
@@ -119,10 +116,8 @@ def set_type(version: TableVersion, name: str, kind: object) -> Outcome:
         manifest, field = version.manifest, field_named(version.manifest, name)
         if field.type == stored:
             return manifest
-        # Neither the cast nor the shape may keep the keys of objects, which must stay erasable.
-        is_written_out = pa.types.is_nested(field.type) and (is_text(stored) or is_json(stored))
-        casts = (*field.casts, (code_of(LOOSE) if is_written_out else field.code, code))
-        new = replace(field, code=code, casts=casts, respelled=False, shape_code=b"null")
+        new = replace(field, code=code, casts=(*field.casts, cast_between(field.code, code)))
+        new = replace(new, declared=None, shape_code=b"null", respelled=False)
         if not always_converts(field.type, stored):
             checks.check_stored(version, new, committing)
         return with_fields(manifest, [new])

@@ -56,7 +56,7 @@ def trimmed(fields: Sequence[Field], table: pa.Table) -> tuple[list[Field], pa.T
     """Leave out the keys that only other rows have, so that erasing those rows erases them."""
     fields = list(fields)
     for at, field in enumerate(fields):
-        if field.follows_keys and (kind := _type_in_use(table.column(at))) != field.type:
+        if field.has_erasable_keys and (kind := _type_in_use(table.column(at))) != field.type:
             fields[at] = replace(field, code=code_of(kind))
             table = table.set_column(at, field.name, convert(table.column(at), kind))
     return fields, table

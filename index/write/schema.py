@@ -194,6 +194,11 @@ def retyped(field: Field, kind: pa.DataType) -> Field:
     """Return a field once data has given it a type that holds its old values too."""
     if kind == field.type:
         return field
+    if pa.types.is_nested(kind) or kind == LOOSE:
+        # The keys that data adds must be erasable, and those that were declared must stay.
+        field = replace(
+            field, declared=None if field.follows_keys else field.declared or field.code
+        )
     if kind != LOOSE:
         return replace(field, code=code_of(kind))
     shape, respelled = code_of(field.shape_as_loose), is_respelled_by_json(field.type)

@@ -235,3 +235,19 @@ def test_one_round_erases_what_release_2_stored_of_a_row(release_2, tmp_path):
     db.store.gc(NOW)
     assert traces(blob, needles) == set()
     assert (db.table("u").count("votes.bob = 1"), db.verify()) == (4999, [])
+
+
+@pytest.mark.parametrize(("release", "then"), [(1, "t"), (2, "t.set_type('votes', 'string')")])
+def test_the_types_that_an_older_release_noted_keep_no_erased_key(
+    older_code, tmp_path, release, then
+):
+    rows = [{"n": 0, "votes": {"ann@example.com": 1}}, {"n": 1, "votes": {"bob": 1}}]
+    with older.running(older_code(release), tmp_path) as ask:
+        made = f"t := index.open(blob).create_table('t', {rows})"
+        assert ask(f"({made}, {then})").startswith("ok")
+    db = index.open(tmp_path)
+    (t := db.table("t")).delete("n = 0")
+    db.compact()
+    db.store.gc(NOW)
+    assert traces(open_blob(tmp_path), [b"ann@example.com"]) == set()
+    assert (t.count("votes.bob = 1"), db.verify()) == (1, [])

@@ -1,5 +1,7 @@
 """Reading what formats 1 and 2 said about a table, as a manifest and slabs of format 3."""
 
+from itertools import starmap
+
 import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
@@ -8,7 +10,7 @@ from index.bitmap.posting import BUCKET_BITS
 from index.format import ranges
 from index.format.event_time import likeliest_time
 from index.format.legacy.records import Format1Column, Format1Rows, OldKeyIndex
-from index.format.manifest import Field, Manifest, Tally, Target, new_id
+from index.format.manifest import Field, Manifest, Tally, Target, cast_between, new_id
 from index.format.ranges import Ranges
 from index.format.slabs import Slab
 from index.format.type_codes import code_of
@@ -64,7 +66,8 @@ def from_format2(data: memoryview) -> Manifest:
             variants = tuple((each.id, each.code) for each in index.variants)
             old = OldKeyIndex(index.covered, len(manifest.by_id[index.field].casts), variants)
             manifest = replace(manifest, old_key_index=old)
-    return _completed(manifest)
+    fields = (replace(f, casts=tuple(starmap(cast_between, f.casts))) for f in manifest.fields)
+    return _completed(replace(manifest, fields=tuple(fields)))
 
 
 def from_format1(data: memoryview) -> tuple[Manifest, Tally]:

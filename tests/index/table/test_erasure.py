@@ -257,6 +257,27 @@ def test_keys_are_erased_from_a_column_that_has_changed(db, blob, form, change):
     assert (t.count("n = 1" if change == "drop" else "votes.bob = 1"), db.verify()) == (1, [])
 
 
+TYPED = pa.table({"n": [2], "votes": pa.array([None], pa.struct({"own": pa.int64()}))})
+
+
+@pytest.mark.parametrize("form", [list, as_text])
+@pytest.mark.parametrize("first", [TYPED, TYPED.schema, pa.table({"n": [2], "votes": [None]})])
+def test_keys_are_erased_from_a_column_that_did_not_come_as_one(db, blob, first, form):
+    t = db.create_table("t", first)
+    declared = [field.name for field in t.schema.field("votes").type] if first is TYPED else []
+    t.append(form(VOTES))
+    skip_to(t, BUCKET)  # No row of this bucket is deleted, so it is not rewritten.
+    t.append(form(VOTES[1:] * 5000))
+    t.delete("n = 0")
+    db.compact()
+    db.store.gc(NOW)
+    assert (sightings(blob, [b"ann@example.com"]), t.count("votes.bob = 1")) == (set(), 5001)
+    t.delete("n = 1")
+    t.append([{"n": 3}])
+    db.compact()
+    assert (t.schema.field("votes").type.names[: len(declared)], db.verify()) == (declared, [])
+
+
 @pytest.mark.parametrize("form", ["writer", "typed", "restaged"])
 def test_a_key_is_erasable_however_its_row_came(db, other, blob, form):
     t = db.create_table("t", index.Files(io.BytesIO(b"n,m\n1,1\n"), types={"n": "int32"}))
