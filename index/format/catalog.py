@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from index.bitmap.posting import BUCKET_BITS
 from index.format import ranges
 from index.format.ids import touched
+from index.format.ranges import Ranges
 from index.format.slabs import ID_BYTES, Slab
 from persist import CorruptionError
 from persist.bulk import Part
@@ -29,6 +30,11 @@ class Catalog:
         buckets = touched(members, BUCKET_BITS)
         start, stop = (bisect_left(self._buckets, edge) for edge in (buckets.start, buckets.stop))
         return [slab for slab in self.slabs[start:stop] if ranges.overlap(slab.members, members)]
+
+    def slabs_among(self, ids: Ranges) -> list[Slab]:
+        """Return the slabs whose spans have some of these ids, in order."""
+        near = self.slabs_in(range(ids[0][0], ids[-1][1])) if ids else []
+        return [slab for slab in near if ranges.common(slab.spans, ids)]
 
     def parts_of(self, slab: Slab) -> list[Part]:
         if (parts := self.parts.get(slab.id)) is None:

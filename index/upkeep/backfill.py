@@ -36,8 +36,7 @@ def backfill(
     progress: Progress = None,
 ) -> TableVersion:
     """Rebuild the slabs with some ids that are due."""
-    slabs = version.catalog.slabs_in(range(ids[0][0], ids[-1][1]))
-    due = [slab.spans for slab in slabs if ranges.common(slab.spans, ids) and is_due(version, slab)]
+    due = [slab.spans for slab in version.catalog.slabs_among(ids) if is_due(version, slab)]
     for done, spans in enumerate(due, 1):
         version = commit(version, partial(prepare_due, spans, is_due)).version
         if progress:
@@ -49,8 +48,7 @@ def backfill(
 
 def prepare_due(spans: Ranges, is_due: IsDue, version: TableVersion) -> Apply | None:
     """Rebuild whichever slabs have some ids by now, if they are still due."""
-    slabs = version.catalog.slabs_in(range(spans[0][0], spans[-1][1]))
-    due = [slab for slab in slabs if ranges.common(slab.spans, spans) and is_due(version, slab)]
+    due = [slab for slab in version.catalog.slabs_among(spans) if is_due(version, slab)]
     stage = version.handle.stage(version.meta.seqno, inline=False)
     return replacing(version, [rebuilt(version, stage, [slab]) for slab in due]) if due else None
 

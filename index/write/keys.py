@@ -124,7 +124,7 @@ class LoadKeys:
     def in_table(self, version: TableVersion, wanted: Ranges = ranges.EVERY_ID) -> Clashes:
         """Return the clashes with the `wanted` rows, even deleted ones, and maybe with others."""
         wanted = ranges.common(version.tally.landed, wanted)
-        slabs = [slab for slab in version.catalog.slabs if ranges.common(slab.spans, wanted)]
+        slabs = version.catalog.slabs_among(wanted)
         unindexed, found = ranges.common(version.tally.fresh, wanted), []
         for number, (keys, ids) in enumerate(self._pieces() if slabs else ()):
             for places, theirs, missed in key_holders(version, slabs, keys, self._kind):
