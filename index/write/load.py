@@ -22,6 +22,7 @@ from index.write.joined import join_rows
 from index.write.names import note_returning_columns
 from index.write.receipts import receipt_of, receipt_version
 from index.write.replacement import check_replacement
+from index.write.reserving import Reserve, reserve, reserving
 from index.write.row_change import RowChange
 from index.write.schema import Draft
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
@@ -49,6 +50,7 @@ class Load:
     replaces: MatcherFor | None = None  # Finds the rows to delete with it.
     detail: str = ""  # For the commit's record in the history.
     tx: Transaction | None = None  # If given, the load only joins it, and reports no edit.
+    reserve: Reserve = reserve
 
     def __post_init__(self) -> None:
         check_progress(self.progress)
@@ -121,7 +123,9 @@ def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome
     with nullcontext(source) if request.executor else source.with_pipes_copied() as source:
         if request.on_conflict == "replace":
             source = source.with_settings(replacing_key=manifest.key_name)
-        landed = _land(version, request, source, guessed)
+        # A transaction fills the ids only later.
+        with nullcontext(reserve) if request.tx else reserving(version) as own:
+            landed = _land(version, replace(request, reserve=own), source, guessed)
     if landed is None:
         return load(version.at(version.handle.last_seen()), request, guessed)
     return landed._replace(version=request.upkeep(landed.version, landed.edit))
@@ -230,9 +234,11 @@ def _staged(version: TableVersion, request: Load, source: inputs.Source) -> NewR
     try:
         if (executor := parallel.executor_for(request.executor, source.entries)) is None:
             batches = source.batches(version.manifest.types, request.progress)
-            rows = stage_rows(version, draft, batches, request.on_conflict)
+            rows = stage_rows(version, draft, batches, request.on_conflict, request.reserve)
         else:
-            staged = parallel.stage_files(version, draft, source, executor, request.progress)
+            staged = parallel.stage_files(
+                version, draft, source, executor, request.progress, request.reserve
+            )
             rows = staged_rows(version, draft.manifest, staged, request.on_conflict)
     except NeedsText as error:
         raise draft.explained(error, error.column or "") from None

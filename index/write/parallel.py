@@ -17,9 +17,9 @@ from index.format.version import NOT_CREATED, TableVersion
 from index.input.origins.names import named_format, unpacked_name
 from index.write.builder import Staged, store_slabs
 from index.write.cutting import cut, placed
+from index.write.reserving import Reserve
 from index.write.schema import Draft
 from index.write.schema_merge import with_draft
-from index.write.staging import reserve
 from persist.bulk import Ticket
 
 _FEWEST_ROWS = 32_768
@@ -75,6 +75,7 @@ def stage_files(
     source: inputs.Source,
     executor: Executor,
     progress: Callable[[float], None] | None,
+    reserve: Reserve,
 ) -> Staged:
     """Stage all the files, with ids that follow their order, and bring `draft` up to date."""
     nearby = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)

@@ -201,12 +201,7 @@ def _with_landed(met: TableVersion, ids: Ranges) -> Tally:
     tally = met.tally
     if ranges.common(ids, tally.landed):
         raise _overtaken_by_gc(met)  # `compact` has cancelled the reservation of these ids.
-    left = [
-        (*rest, seqno)
-        for start, stop, seqno in tally.reserved
-        for rest in ranges.minus(((start, stop),), ids)
-    ]
-    return replace(tally, next_id=max(tally.next_id, ids[-1][1]), reserved=tuple(left))
+    return replace(tally.released(ids), next_id=max(tally.next_id, ids[-1][1]))
 
 
 def _overtaken_by_gc(version: TableVersion) -> ExpiredError:

@@ -11,7 +11,6 @@ from itertools import chain, islice
 from typing import Literal
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from index.columns.shapes import shape_of_column
 from index.format import ranges
@@ -23,9 +22,9 @@ from index.format.version import NOT_CREATED, TableVersion
 from index.values import LOOSE
 from index.values.buffers import whole
 from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
-from index.write.commit import Edit, commit_edit
 from index.write.cutting import Unplaced, cut, placed, trimmed
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
+from index.write.reserving import Reserve, reserve
 from index.write.schema import Draft
 from persist.bulk import Ints
 
@@ -69,7 +68,11 @@ class NewRows:
 
 
 def stage_rows(
-    version: TableVersion, draft: Draft, batches: Iterable[pa.RecordBatch], on_conflict: OnConflict
+    version: TableVersion,
+    draft: Draft,
+    batches: Iterable[pa.RecordBatch],
+    on_conflict: OnConflict,
+    reserve: Reserve = reserve,
 ) -> NewRows:
     """Fit a load's rows to the table and stage them, in whichever way suits their number."""
     rest = cut(batches, draft, version.tally.next_id, version.limits)
@@ -80,7 +83,7 @@ def stage_rows(
             fresh.keys = _fresh_keys(draft.manifest, leading[0], on_conflict)
             return fresh
     # The slabs are popped so that the list does not keep them in memory once they are stored.
-    staged = as_parts(version, chain((leading.pop(0) for _ in range(len(leading))), rest))
+    staged = as_parts(version, chain((leading.pop(0) for _ in range(len(leading))), rest), reserve)
     return staged_rows(version, draft.manifest, staged, on_conflict)
 
 
@@ -102,7 +105,9 @@ def as_fresh(version: TableVersion, draft: Draft, unplaced: Unplaced) -> NewRows
     )
 
 
-def as_parts(version: TableVersion, pieces: Iterable[Unplaced]) -> Staged:
+def as_parts(
+    version: TableVersion, pieces: Iterable[Unplaced], reserve: Reserve = reserve
+) -> Staged:
     """Give rows their ids, and upload them with their indexes."""
     reserving = None if version.streams.id == NOT_CREATED else partial(reserve, version)
     slabs = placed(pieces, reserve=reserving)
@@ -118,19 +123,6 @@ def staged_rows(
         own = version.with_only(staged.slabs, staged.parts).under(draft)
         rows.keys = LoadKeys.of_slabs(own, keep_last=on_conflict == "replace")
     return rows
-
-
-def reserve(version: TableVersion, count: int) -> int:
-    """Take `count` ids for a load that will commit later, and return the first."""
-
-    def apply_to(met: TableVersion) -> Edit:
-        tally = met.tally
-        own = tally.next_id, tally.next_id + count, met.meta.seqno
-        return Edit(met.manifest, replace(tally, next_id=own[1], reserved=(*tally.reserved, own)))
-
-    outcome = commit_edit(version.at(version.handle.last_seen()), apply_to)
-    assert outcome.edit is not None
-    return outcome.edit.tally.next_id - count
 
 
 def check_repeats(rows: NewRows, on_conflict: OnConflict) -> None:

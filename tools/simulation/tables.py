@@ -16,7 +16,7 @@ from typing import Any
 from index import Database, Files, InputError, Table
 from index.format.ids import CHUNK_ROWS
 from index.format.limits import TableLimits
-from index.write.staging import reserve
+from index.write.reserving import reserve
 from persist import (
     CommitUnknownError,
     ExpiredError,

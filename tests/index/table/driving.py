@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from index import Database
 from index.format.limits import TableLimits
-from index.write.staging import reserve
+from index.write.reserving import reserve
 from persist.batch.writer import BATCHES
 from persist.log.objects import ENTRIES
 from persist.runtime import Runtime

@@ -274,3 +274,13 @@ def test_rows_of_many_small_pieces_fill_a_slab_sooner(value, slabs):
     before = t._live.current().catalog.slabs
     assert len(before) == slabs
     assert (db.compact().rewritten, t.count(), db.verify()) == (0, 2500, [])
+
+
+def test_a_load_that_lands_nothing_gives_its_ids_back(db):
+    """A job that is repeated each minute would otherwise add to every later commit."""
+    data = pa.table({"k": range(5000)})
+    t = db.create_table("t", data, key="k")
+    t.append(data, on_conflict="ignore")
+    with pytest.raises(index.DuplicateKeyError):
+        t.append(data)
+    assert (t._live.current().tally.reserved, t.count(), db.verify()) == ((), 5000, [])
