@@ -32,6 +32,7 @@ from index.filters.tree import (
     any_of,
     other_rows,
 )
+from index.filters.twins import in_any_case
 
 _CLOCK = re.compile("|".join([*CLOCK_FUNCTIONS, *CLOCK_WORDS]))
 
@@ -93,14 +94,24 @@ class _Binder(Scope):
         self.in_null_test = False
 
     def rows(self, node: Node, want: bool) -> Filter:
+        if isinstance(node, syntax.Junction):
+            parts = [self.rows(operand, want) for operand in node.operands]
+            return all_of(parts) if node.is_and == want else any_of(parts)
+        if isinstance(node, syntax.Not):
+            return self.rows(node.operand, not want)
+        return in_any_case(lambda columns: self._on(columns)._condition(node, want), self.columns)
+
+    def _on(self, columns: Mapping[str, pa.DataType]) -> "_Binder":
+        if columns is self.columns:
+            return self
+        # What only a twin lacks is null, and is not worth a message.
+        lacking = self.lacking if len(columns) == len(self.columns) else []
+        return _Binder(columns, self.reads_times, lacking)
+
+    def _condition(self, node: Node, want: bool) -> Filter:
         if isinstance(node, Comparison):
             return self._comparison(node.operator, node.left, node.right, want)
         match node:
-            case syntax.Junction():
-                parts = [self.rows(operand, want) for operand in node.operands]
-                return all_of(parts) if node.is_and == want else any_of(parts)
-            case syntax.Not():
-                return self.rows(node.operand, not want)
             case syntax.In():
                 return self._in(node, want)
             case syntax.Between():

@@ -37,13 +37,17 @@ class Columns(dict[str, pa.DataType]):
     """Columns, with a test for the names that are not among them but are null, and no error.
 
     `is_null` gets a column and a dotted path below it, or an empty text and a column's name.
+    `twins` has the groups of columns that came as keys which differ only in letter case.
     """
 
     def __init__(
-        self, types: Mapping[str, pa.DataType], is_null: Callable[[str, str], bool]
+        self,
+        types: Mapping[str, pa.DataType],
+        is_null: Callable[[str, str], bool],
+        twins: Sequence[list[str]] = (),
     ) -> None:
         super().__init__(types)
-        self.is_null = is_null
+        self.is_null, self.twins = is_null, twins
 
 
 def resolve_column(name: str, names: Collection[str]) -> str:

@@ -157,7 +157,15 @@ class Manifest(_Record, frozen=True):
         """What a query may name: the columns, and the row's id."""
         types = {name: field.query_type for name, field in self.by_name.items()}
         types.setdefault(ID_COLUMN, pa.int64())
-        return Columns(types, self._is_gone) if self.gone else types
+        return Columns(types, self._is_gone, self.twins) if self.gone or self.twins else types
+
+    @lazy
+    def twins(self) -> list[list[str]]:
+        """The groups of columns that came as keys which differ only in letter case."""
+        groups: dict[str, list[str]] = {}
+        for name in (name for name, field in self.by_name.items() if field.from_keys):
+            groups.setdefault(name.lower(), []).append(name)
+        return [names for names in groups.values() if len(names) > 1]
 
     def has_forgotten(self, name: str) -> bool:
         """Say whether a column of this name left with its last row, and has not come back."""

@@ -48,7 +48,9 @@ class _ViewManifest(Manifest, frozen=True):
     @lazy
     def query_types(self) -> dict[str, pa.DataType]:
         types = Manifest(self.fields).query_types
-        return Columns(types, lambda column, name: bool(column) or self._is_gone(column, name))
+        return Columns(
+            types, lambda column, name: bool(column) or self._is_gone(column, name), self.twins
+        )
 
 
 class _CopyingReader(RowReader):

@@ -5,6 +5,7 @@ Sigma has no unknown: a test of a missing field is false, and so its `not` is tr
 
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -34,6 +35,7 @@ from index.filters.patterns import normalize, read_regexp
 from index.filters.scope import NOWHERE
 from index.filters.terms import Term
 from index.filters.tree import all_of, any_of, other_rows
+from index.filters.twins import in_any_case
 from index.values import is_keyed
 from index.watch.conditions import Keywords, Matches
 
@@ -62,12 +64,16 @@ def _rows(node: Any, columns: Mapping[str, pa.DataType]) -> Filter:
         case nodes.ConditionValueExpression():
             return _either(list(map(_keyword, _expanded(node.value))))
         case nodes.ConditionFieldEqualsValueExpression():
-            path = _path(node.field, columns)
-            found = _either([_test(path, value, columns) for value in _expanded(node.value)])
-            if path is NOWHERE:
-                return TRUE if found == IsNull(path) else FALSE
-            return found
+            return in_any_case(partial(_field_test, node), columns)
     raise QueryError("a part of its condition selects nothing")
+
+
+def _field_test(node: Any, columns: Mapping[str, pa.DataType]) -> Filter:
+    path = _path(node.field, columns)
+    found = _either([_test(path, value, columns) for value in _expanded(node.value)])
+    if path is NOWHERE:
+        return TRUE if found == IsNull(path) else FALSE
+    return found
 
 
 def _path(name: str, columns: Mapping[str, pa.DataType]) -> Path:
