@@ -144,8 +144,9 @@ def _values_passing(test: _Sorted, domain: Domain) -> ValueSet:
     if domain.kind == "boolean":
         words = [BOOLEANS.index(text) for text in test.texts if text in BOOLEANS]
         return _set_of(domain, test.operator, words)
-    if FAMILIES[domain.kind] != "number":
-        return _set_of(domain, test.operator, test.every)
+    if (family := FAMILIES[domain.kind]) != "number":
+        # As text, a time would be rounded to the type in which the values happen to be stored.
+        return _set_of(domain, test.operator, test.times if family == "instant" else test.every)
     spelled = [constants.read_number(text) for text in test.texts if _SPELLS_NUMBER(text)]
     found = _set_of(domain, test.operator, [*test.numbers, *spelled])
     for unit in EPOCH_UNITS if test.times else ():
