@@ -57,7 +57,7 @@ decode = msgspec.msgpack.Decoder(FileRecord).decode
 
 def name_hash(name: str) -> bytes:
     folder = folder_of(name)
-    return _folder_hash(folder) + _hash(name[len(folder) :])
+    return folder_hash(folder) + _hash(name[len(folder) :])
 
 
 def as_listed(entry: InputFile) -> FileRecord:
@@ -93,4 +93,4 @@ def _hash(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
-_folder_hash = lru_cache(1024)(_hash)
+folder_hash = lru_cache(1024)(_hash)

@@ -31,6 +31,7 @@ _DOCUMENT = re.compile(
 )
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zstd?|lz4|zip)$")
 _ROTATED = re.compile(r"(?:\.\d{1,3}|[.-]\d{4}-?\d\d-?\d\d[\dT_-]*)$")
+_ENDS_IN_ADDRESS = re.compile(r"(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}$")
 # AWSLogs/[organisation/]account/service/, or the same with the keys of Hive partitions.
 _AWS_SERVICE = re.compile(r"(?:^|/)AWSLogs/(?:o-\w+/)?(?:aws-account-id=)?\d+/([^/]+)/")
 _PARTITION = re.compile(r"([^\W\d][\w.%-]*)=(.*)", re.S)
@@ -49,7 +50,8 @@ def unpacked_name(name: str) -> str:
 
 def stem_of(name: str) -> str:
     """A file's name before rotation and compression: `app.log` for `app.log.2.gz`."""
-    return _ROTATED.sub("", unpacked_name(name))
+    name = unpacked_name(name)
+    return name if _ENDS_IN_ADDRESS.search(name, max(0, len(name) - 15)) else _ROTATED.sub("", name)
 
 
 def other_services(names: list[str]) -> set[str]:

@@ -8,11 +8,11 @@ from itertools import chain
 from msgspec.structs import replace
 
 from index.errors import InputError
-from index.format.file_records import FileRecord, as_listed, described, name_hash
+from index.format.file_records import FileRecord, as_listed, described, folder_hash, name_hash
 from index.input import InputFile, Source
 from index.input.fingerprints import Fingerprint, Marks, fingerprints, has_moved
 from index.input.options import Settings
-from index.input.origins.listing import names_beside
+from index.input.origins.listing import folder_of, names_beside
 from index.input.origins.names import stem_of, unpacked_name
 from index.input.planning import bundles
 from index.notes import note
@@ -135,4 +135,5 @@ class Examined:
             live_name=name_hash(stem_of(name)),
             rotated=stem_of(name) != unpacked_name(name),
             dated=entry.dated,
+            above=folder_hash(folder_of(folder_of(name)[:-1])),
         )

@@ -27,6 +27,7 @@ class File:
     live_name: bytes  # The name that it had before any rotation, and may still have.
     rotated: bool = False  # Its name has a number or a date added to that one.
     dated: bool = False  # Its time of change was carried over from another file.
+    above: bytes = b""  # The folder that holds its own folder.
     # The id of the last row of a record that it begins with, where the record does not have it.
     last_rows: Mapping[FileRecord, int | None] = field(default_factory=dict)
 
@@ -151,7 +152,7 @@ def _pairs(
     for file in files:
         own = file.record
         for digest in file.starts:
-            facts: list[object] = [(own.folder, own.stem), own.folder, own.time]
+            facts: list[object] = [(own.folder, own.stem), own.folder, own.time, file.above]
             if digest != own.digest or not file.is_live:
                 facts.append(own.stem)
             for record in {each for fact in facts for each in known.get((digest, fact), ())}:
@@ -175,7 +176,8 @@ def _follows(file: File, record: FileRecord, loaded: int, stays: bool | None) ->
     if stays or own.inode is None or record.inode is None:
         return False  # An object that is moved gets a new time, so nothing ties it to the old one.
     same_inode = record.inode == own.inode
-    if same_stem and stays is False and not file.is_live:
+    is_archived = file.kind == "log" and record.folder == file.above
+    if stays is False and (is_archived or (same_stem and not file.is_live)):
         return True  # It was rotated into another folder.
     if grown:
         return same_stem and same_inode

@@ -55,7 +55,14 @@ def test_a_folder_may_move(folder, across_disks):
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(
-    ("first", "second"), [("h1/app.log", "h2/app.log"), ("h1.log", "h2.log"), ("d=1/a", "d=2/a")]
+    ("first", "second"),
+    [
+        ("h1/app.log", "h2/app.log"),
+        ("h1.log", "h2.log"),
+        ("d=1/a", "d=2/a"),
+        ("syslog-10.0.0.1", "syslog-10.0.0.2"),
+        ("app.log", "h2/app.log"),
+    ],
 )
 def test_twins_both_load(place, first, second, together):
     place.write(first, lines(1))
@@ -64,6 +71,26 @@ def test_twins_both_load(place, first, second, together):
         place.load(path)
     assert place.load().outcome == "unchanged"
     assert place.column() == [1, 1]
+
+
+@pytest.mark.parametrize("grown", [[], [2]])
+@pytest.mark.parametrize("name", ["2025-03/app-03-01-2025-1.log.gz", "old/app.2025-03-01.0.log"])
+def test_a_log_may_be_rotated_into_a_folder_below_under_any_name(folder, name, grown):
+    folder.write("app.log", lines(1))
+    folder.load()
+    folder.append("app.log", lines(*grown))
+    folder.copy("app.log", name)
+    folder.write("app.log", lines(3))
+    for _ in range(2):
+        folder.load()
+        assert sorted(folder.column()) == [1, *grown, 3]
+
+
+def test_a_file_that_is_named_after_an_address_may_be_rotated(place):
+    place.write("syslog-10.0.0.1", lines(1))
+    place.load()
+    place.copy("syslog-10.0.0.1", "syslog-10.0.0.1.1")
+    assert place.load().added == 0
 
 
 def test_a_twin_with_the_same_time_loads_if_the_first_is_still_there(folder):
