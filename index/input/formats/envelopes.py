@@ -9,6 +9,7 @@ from operator import contains
 
 import msgspec
 
+from index.errors import InputError
 from index.input.formats.declaration import Format, Sample
 from index.input.formats.lines import Row
 from index.input.notes import Notes
@@ -61,6 +62,8 @@ class JsonFormat(Format):
                 events = [row] if key is None else self.events(key, row)
             except (msgspec.MsgspecError, RecursionError):
                 events = [row]  # It has another shape, and is kept as it is.
+            except InputError as error:
+                raise InputError(f"{_place(objects, at, 0)}: {key!r} {error}") from None
             if key == self.streamed:
                 note_repeats(row[key], events, partial(_place, objects, at), notes)
             rows += events

@@ -92,12 +92,14 @@ def _is_whole(line: bytes) -> bool:
 
 
 def inner_rows(value: Any) -> list[_Row] | None:
-    """The objects of an encoded list, or None if it is anything else."""
+    """The objects of an encoded list of them, or None if it is anything that holds none."""
     with suppress(msgspec.DecodeError):
         return _ARRAY.decode(value)
     inner = _decode(bytes(value).decode())[0]
-    objects = type(inner) is list and all(type(each) is dict for each in inner)
-    return list(map(encoded_fields, inner)) if objects else None
+    kinds = set(map(type, inner)) if type(inner) is list else set()
+    if dict in kinds and len(kinds) > 1:
+        raise InputError("has a value among its events that is not an object")
+    return list(map(encoded_fields, inner)) if dict in kinds else None
 
 
 class _Parser:

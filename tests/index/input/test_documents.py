@@ -131,6 +131,12 @@ def test_a_column_named_records_is_no_envelope(load, row):
     assert rows(load(json.dumps(row), "data")) == [row]
 
 
+@pytest.mark.parametrize("odd", ["null", "5", '"x"', "[]"])
+def test_an_envelope_with_a_value_among_its_events_is_refused(load, odd):
+    with pytest.raises(InputError, match=r"line 2: 'Records' has a value .* not an object"):
+        load(f'{{"Records": [{{"n": 1}}]}}\n{{"Records": [{{"n": 2}}, {odd}]}}', "data.json")
+
+
 @pytest.mark.parametrize("limits", [None, InputLimits(block_bytes=4, keep_bytes=0, spool_bytes=0)])
 def test_names_in_another_letter_case_are_one_column_unless_a_row_has_both(write, limits):
     paths = [write('{"Id": 1}\n{"id": "x"}', "1.json"), write('{"ID": 3}', "2.json")]
