@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from index.errors import QueryError
 from index.filters import Filter, IsNull, Path, compile_filter, quote_name
+from index.filters.paths import innermost
 from index.filters.tree import all_of
 from index.query.fetch import batches_of, table_of
 from index.query.kinds import Holds
 from index.query.matcher import Matcher
 from index.query.order import mark_of, top
-from index.query.pages import ids_from, ordered_by
+from index.query.pages import ids_from
 from index.query.plan.projection import Projection
 
 
@@ -30,7 +32,9 @@ def rows_around(matcher: Matcher, asked: Surroundings, shown: Projection) -> pa.
         raise QueryError(f"{version.name!r} has no row with the id {row_id}")
     alike = all_of([_shares_value(matcher, path, row_id) for path in asked.by])
     time = version.manifest.time_path
-    order = None if time is None else ordered_by(matcher, time)[0]
+    order = None if time is None else Holds(matcher, time, "order by").ordered[0]
+    if order is not None:  # An event with a list of times lies at its first.
+        order = replace(order, type=innermost(order.type))
     mark = None if order is None else mark_of(version, order, row_id)
 
     def nearest(count: int, backwards: bool) -> list[int]:

@@ -1,5 +1,7 @@
 """`context`: the rows round one."""
 
+import io
+import json
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -73,3 +75,12 @@ def test_what_it_refuses(db):
             t.context(*arguments)
     with pytest.raises(ScanCancelledError):
         t.context(0, timeout=0)
+
+
+@pytest.mark.parametrize("fresh_rows", [0, 100])
+def test_an_event_with_a_list_of_times_lies_at_its_first(fresh_rows):
+    times = ["2025-03-03", "2025-03-01", ["2025-03-02", "2025-03-09"], "2025-03-04"]
+    lines = (json.dumps({"n": n, "ts": each}) + "\n" for n, each in enumerate(times))
+    t = opened("memory://", fresh_rows=fresh_rows).create_table("t", [], time="ts")
+    t.append(io.StringIO("".join(lines)))
+    assert [around(t, n) for n in range(4)] == [[1, 2, 0, 3]] * 4
