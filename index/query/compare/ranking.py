@@ -81,6 +81,7 @@ class _Ranking:
         self.matches = sum(map(len, self._ours.values()))
         self.baseline = sum(map(len, self._theirs.values())) or 1  # Every share of no rows is 0.
         self._best: list[Finding] = []
+        self._uses: dict[str, int] = {}  # How many matches have each spelling of a path.
         self._held: list[list[Sides]] = []
 
     def run(self) -> list[Finding]:
@@ -120,6 +121,7 @@ class _Ranking:
         for lead, (spelled_so, reached, hashed) in zip(leads, bounds.T.tolist(), strict=True):
             # A spelling that no match has is no finding, even if it reaches the values of one.
             lead.bound = reached if spelled_so else 0
+            self._uses[self._path(lead.name)] = spelled_so
             if lead.bound >= least:
                 (by_hash if hashed and lead.hashes is None else by_value).append(lead)
         names = [lead.name for lead in by_hash]
@@ -161,14 +163,19 @@ class _Ranking:
         texts = spelled(take(ours.values, kept))
         order = order_of(texts.view(pa.large_binary()), presorted=False)
         order = order[np.argsort(lacks[kept][order], kind="stable")][: self._limit]
-        manifest = self._version.manifest
-        path = quote_name(path_of(manifest.by_id[name.folded[0]], name), manifest.by_name)
+        path = self._path(name)
         for text, at in zip(take(texts, order).to_pylist(), kept[order], strict=True):
             counts = int(ours.counts[at]), int(theirs[at])
             self._best.append(Finding(int(lacks[at]), path, text, *counts, name.folded))
-        # Two spellings of a path that reach the same rows are one finding.
-        first = {each._replace(path=""): each for each in sorted(self._best, reverse=True)}
-        self._best = sorted(first.values())[: self._limit]
+        # Two spellings of a path that reach the same rows are one finding, under the commoner.
+        found = sorted(self._best, key=lambda each: (-self._uses[each.path], each), reverse=True)
+        self._best = sorted({each._replace(path=""): each for each in found}.values())[
+            : self._limit
+        ]
+
+    def _path(self, name: Name) -> str:
+        manifest = self._version.manifest
+        return quote_name(path_of(manifest.by_id[name.folded[0]], name), manifest.by_name)
 
     def _in_each(self, work: Callable[[Sides], _R]) -> Iterator[_R]:
         """Yield some work's result for each slab that has rows of either side."""

@@ -58,9 +58,9 @@ class Sides:
         return [self._in_rows, self._index.directory.commonest if is_laned else {}]
 
     def holders(self, names: Sequence[Name]) -> Ints:
-        """Bound how many matches share a value under each name.
+        """Count the matches that have each name as it is spelled, and bound those with one value.
 
-        The bounds are for that very spelling, for any, and for values that only hashes count.
+        The bounds are for any spelling, and for values that only hashes count.
         """
         found = np.zeros((3, len(names)), np.int64)
         lanes = [self._lanes(name) if self._matches.bitmap else [] for name in names]
@@ -69,10 +69,10 @@ class Sides:
             if own is None:
                 found[:2, at] = self._in_rows.get(name, 0), self._in_any_spelling[name.folded]
             for lane in own or ():
-                most = lane.rows.intersection_cardinality(self._matches.bitmap)
-                if most := min(most, lane.head.commonest or most):
+                rows = lane.rows.intersection_cardinality(self._matches.bitmap)
+                if most := min(rows, lane.head.commonest or rows):
                     is_own = lane.head.steps == name.steps
-                    found[:, at] += (most * is_own, most, most * is_hashed(lane))
+                    found[:, at] += (rows * is_own, most, most * is_hashed(lane))
         return found
 
     def hashes_in_matches(self, names: Sequence[Name]) -> list[Counts]:

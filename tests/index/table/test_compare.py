@@ -154,6 +154,14 @@ def test_a_path_counts_what_a_filter_on_it_finds_in_any_letter_case(limits, tmp_
 
 
 @pytest.mark.parametrize("limits", [{}, {"fresh_rows": 0}])
+def test_a_path_has_its_commonest_spelling(limits, tmp_path):
+    objects = [{"tls": "a"}] * 3 + [{"TLS": "b"}, {"tls": "c"}]
+    rows = [{"n": n, "o": each} for n, each in enumerate(objects)]
+    t = load(opened("memory://", **limits), rows, tmp_path)
+    assert [each[:3] for each in found(t, "n < 4")] == [("o.tls", "a", 3), ("o.tls", "b", 1)]
+
+
+@pytest.mark.parametrize("limits", [{}, {"fresh_rows": 0}])
 def test_values_of_every_type_are_text_that_a_filter_takes(limits):
     columns = {
         "at": [datetime(2025, 1, 2, 3, tzinfo=UTC)] * 2 + [None],
