@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from index.api.database import Database, open
-    from index.api.reports import LoadReport
     from index.api.table import Table
     from index.api.writer import Writer
     from index.bitmap.index import BitmapIndex
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
     )
     from index.upkeep.report import CompactReport
     from index.watch.consuming import Batch
+    from index.write.report import LoadReport
 
     __version__: str
 
@@ -115,7 +115,7 @@ _MODULES = {
     "Page": "index.query.pages",
     "Commit": "index.format.history",
     "CompactReport": "index.upkeep.report",
-    "LoadReport": "index.api.reports",
+    "LoadReport": "index.write.report",
     "LogEntry": "index.query.log",
     "IndexInfo": "index.query.sizes",
     "Batch": "index.watch.consuming",

@@ -200,13 +200,7 @@ class Database(Loading):
         Returns:
             A message for each problem. The list is empty if there is none.
         """
-        problems = self.store.verify()
-        try:
-            for name in self.tables():
-                problems += self._verify_table(name)
-        except CorruptionError as damage:
-            problems.append(str(damage))
-        return list(dict.fromkeys(problems))
+        return verification.verify_store(self.store, self._handle)
 
     def close(self) -> None:
         """Close the store and free its cache. Every commit is durable already."""
@@ -217,13 +211,3 @@ class Database(Loading):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _verify_table(self, name: str) -> list[str]:
-        while True:
-            try:
-                version = self._version_of(name)
-                return [] if version is None else list(verification.verify_table(version))
-            except CorruptionError as damage:
-                return [str(damage)]
-            except ExpiredError:
-                continue

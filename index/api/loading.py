@@ -1,39 +1,30 @@
 """The methods of `Database` that make tables and load data into them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 
 from index.api.edits import Progress
-from index.api.reports import LoadReport, load_and_report, preview_load
 from index.api.table import Table
-from index.errors import InputError
+from index.errors import QueryError
 from index.format.lazy import LazyModule
 from index.format.manifest import Manifest
-from index.format.streams import (
-    Streams,
-    find_table,
-)
-from index.format.version import NOT_CREATED, TableVersion
 from index.query.live import LiveTable, Params, Question
-from persist import (
-    RejectedError,
-)
-from persist.bulk import Handle, check_name
+from index.write.report import LoadReport
+from persist.bulk import Handle, check_name, whole_number
 
 if TYPE_CHECKING:
     from index.upkeep import due
-    from index.write import commit as loop
+    from index.write import creating
     from index.write import load as loading
-    from index.write import receipts
+    from index.write import preview as previewing
 else:
     due = LazyModule("index.upkeep.due")
     loading = LazyModule("index.write.load")
-    loop = LazyModule("index.write.commit")
-    receipts = LazyModule("index.write.receipts")
+    creating = LazyModule("index.write.creating")
+    previewing = LazyModule("index.write.preview")
 
 
 class Loading:
@@ -84,26 +75,8 @@ class Loading:
         """
         check_name("table", name)
         load = loading.Load(data, due.after, on_conflict, idempotency_key, executor, progress)
-        blank = _blank(index, key, search, time, strict)
-        if not exist_ok:
-            self._handle.check_writable()
-        meta = self._handle.current()
-        try:
-            loop.check_name_is_free(meta, name)  # Before any work is done.
-            self._handle.check_writable()
-            version = TableVersion(self._handle, Streams(NOT_CREATED, name, {}), meta).under(blank)
-            return Table(LiveTable(loading.load(version, load).version))
-        except RejectedError:
-            if (found := self._version_of(name)) is None:
-                raise
-            receipt = receipts.receipt_of(idempotency_key)
-            if not (exist_ok or (receipt and receipts.receipt_version(found, receipt))):
-                raise
-        own_key = found.manifest.key_name
-        if exist_ok and key is not None and key.lower() != (own_key or "").lower():
-            has = "no key" if own_key is None else f"the key {own_key!r}"
-            raise InputError(f"the table {name!r} exists already, and has {has}, not {key!r}")
-        return Table(LiveTable(found))
+        blank = creating.blank_manifest(index, key, search, time, strict)
+        return Table(LiveTable(creating.create(self._handle, name, blank, load, exist_ok)))
 
     def load(
         self,
@@ -149,12 +122,12 @@ class Loading:
                 does not name have landed.
         """
         self._handle.check_writable()
-        find = partial(self._version_or_blank, name, _blank(index, key, search, time))
+        blank = creating.blank_manifest(index, key, search, time)
         replaces = None if replace_where is None else Question(self._handle, replace_where, params)
         request = loading.Load(
             data, due.after, on_conflict, idempotency_key, executor, progress, replaces
         )
-        return load_and_report(find, request, on_lost_race)
+        return creating.load_or_create(self._handle, name, blank, request, on_lost_race)
 
     def preview(self, name: str, data: object, rows: int = 5) -> pa.Table:
         """Read data as a load into a table would, write its notes, and commit nothing.
@@ -170,41 +143,5 @@ class Loading:
         Raises:
             InputError: The data cannot be read, or does not fit the table's columns.
         """
-        return preview_load(self._version_or_blank(name, Manifest()), data, rows)
-
-    def _version_of(self, name: str) -> TableVersion | None:
-        meta = self._handle.current()
-        streams = find_table(meta, name)
-        return None if streams is None else TableVersion(self._handle, streams, meta)
-
-    def _version_or_blank(self, name: str, blank: Manifest) -> TableVersion:
-        check_name("table", name)
-        if (found := self._version_of(name)) is not None:
-            return found
-        streams = Streams(NOT_CREATED, name, {})
-        return TableVersion(self._handle, streams, self._handle.last_seen()).under(blank)
-
-
-def _blank(
-    index: Sequence[str] | None,
-    key: str | None,
-    search: Sequence[str] | None,
-    time: str | None,
-    strict: bool = False,
-) -> Manifest:
-    """Return the manifest of a table that has no columns yet."""
-    asked = [*_named("index", index), *_named("search", search)]
-    asked += _named("key", None if key is None else [key])
-    asked += _named("time", None if time is None else [time])
-    return Manifest(auto=index is None, pending=tuple(asked), strict=bool(strict))
-
-
-def _named(what: str, names: Sequence[str] | None) -> list[tuple[str, str]]:
-    """Check the names in the argument `what`, and return them as entries of `Manifest.pending`."""
-    if names is not None and not isinstance(names, Iterable):
-        raise InputError(f"{what} must be a list of column names, not {names!r}")
-    listed = [names] if isinstance(names, str) else list(() if names is None else names)
-    for name in listed:
-        if not isinstance(name, str):
-            raise InputError(f"{what} takes the name of a column, not {name!r}")
-    return [(what, name) for name in dict.fromkeys(listed)]
+        version = creating.found_or_blank(self._handle, name, Manifest())
+        return previewing.preview(version, data, whole_number("rows", rows, 0, None, QueryError))

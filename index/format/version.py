@@ -23,7 +23,7 @@ from index.format.ranges import Ranges
 from index.format.records import Keeper, Records, Span
 from index.format.rows import FragmentSource, FreshRows, RowReader, fresh_rows
 from index.format.slabs import ROWS, STORED, Slab, decode_summary
-from index.format.streams import CODECS, LATEST, Role, Streams, tables_in
+from index.format.streams import CODECS, LATEST, Role, Streams, find_table, tables_in
 from index.format.waves import in_waves
 from index.scan import BitmapKey
 from persist import BlobMeta, CorruptionError, NotFoundError
@@ -251,6 +251,13 @@ class TableVersion:
             cache.put(name, record, _DECODED_GROWTH * part.size)
         self._records[part.key] = record
         return record  # type: ignore[return-value]
+
+
+def find_version(handle: Handle, name: str) -> TableVersion | None:
+    """Return the current version of the table with this name, if there is one."""
+    meta = handle.current()
+    streams = find_table(meta, name)
+    return None if streams is None else TableVersion(handle, streams, meta)
 
 
 def decode_bitmap(data: memoryview) -> tuple[BitMap, int]:

@@ -20,7 +20,8 @@ from index.format.marks import DELETED
 from index.format.records import Keeper
 from index.format.rows import FragmentSource
 from index.format.slabs import WORDS, Slab
-from index.format.version import TableVersion
+from index.format.streams import table_names
+from index.format.version import TableVersion, find_version
 from index.indexes.building import KINDS, lane_data
 from index.indexes.postings import Listing, Postings
 from index.indexes.slab import SlabIndex
@@ -29,7 +30,31 @@ from index.indexes.words import WordedLanes
 from index.indexes.zones import bounds_name
 from index.values import LOOSE, encode_keys
 from index.values.types import is_moment
-from persist.bulk import Cache
+from persist import CorruptionError, ExpiredError, Store
+from persist.bulk import Cache, Handle
+
+
+def verify_store(store: Store, handle: Handle) -> list[str]:
+    """Return the problems of the store's objects, and then those of each table."""
+    problems = store.verify()
+    try:
+        for name in table_names(handle.current()):
+            problems += _verify_newest(handle, name)
+    except CorruptionError as damage:
+        problems.append(str(damage))
+    return list(dict.fromkeys(problems))
+
+
+def _verify_newest(handle: Handle, name: str) -> list[str]:
+    """Begin again on a newer version if `gc` passes this one meanwhile."""
+    while True:
+        try:
+            version = find_version(handle, name)
+            return [] if version is None else list(verify_table(version))
+        except CorruptionError as damage:
+            return [str(damage)]
+        except ExpiredError:
+            continue
 
 
 def verify_table(version: TableVersion) -> Iterator[str]:

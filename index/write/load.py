@@ -1,7 +1,7 @@
 """Loading data into a new or an existing table: read, give ids, stage, check keys, commit."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from index.write.row_change import RowChange
 from index.write.schema import Draft
 from index.write.staging import NewRows, OnConflict, check_repeats, stage_rows, staged_rows
 from index.write.type_checks import WideningError
-from persist import RejectedError, Transaction
+from persist import Transaction
 
 if TYPE_CHECKING:
     from index.write.feeds.loaded import Loaded
@@ -77,29 +77,6 @@ def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
     named = {*manifest.named, *manifest.former_types, manifest.key_name} - {None}
     source = source.with_settings(named=frozenset(named))
     return replace(source, stored_texts=partial(rereading.newest_values, version))
-
-
-def create_or_append(
-    find: Callable[[], TableVersion], request: Load, on_lost_race: Callable[[], object] | None
-) -> Outcome:
-    """Load data. If this was to make the table and another writer does so first, append to it."""
-    version = find()
-    try:
-        return load(version, request)
-    except RejectedError:
-        if version.streams.id != NOT_CREATED or (version := find()).streams.id == NOT_CREATED:
-            raise
-    # An iterator that has been used up would be taken for an empty list.
-    data = request.data
-    if isinstance(data, Iterator) or not source_for(version, data).repeatable:
-        raise RejectedError(
-            f"another load made the table {version.name!r} first, and a pipe or a stream cannot "
-            "be read twice. Nothing was committed: load it again"
-        )
-    _log.info("another load made %r first, so this one appends to it", version.name)
-    if on_lost_race:
-        on_lost_race()
-    return load(version, request)
 
 
 def load(version: TableVersion, request: Load, guessed: bool = False) -> Outcome:

@@ -12,7 +12,7 @@ from index.query.live import LiveTable
 from index.write import load as loading
 from index.write.commit import Edit, Outcome, commit_edit
 from index.write.staging import OnConflict
-from index.write.writer import rejects as sifting
+from index.write.writer import rejects
 from index.write.writer.pending import Pending, fail
 from persist import CommitUnknownError, ExpiredError, PersistError, StorageError
 
@@ -46,11 +46,15 @@ class CommitGroup:
         if failed := [each for each in self._rows if each.future.exception()]:
             message = "%d of %d rows for %r failed. The first error: %s"
             _log.warning(
-                message, len(failed), len(self._rows), self._live.latest.name, _why(failed[0])
+                message,
+                len(failed),
+                len(self._rows),
+                self._live.latest.name,
+                _without_values(failed[0]),
             )
 
     def _commit_if_all_are_good(self) -> bool:
-        if len(sifting.alike(self._rows)) > 1:
+        if len(rejects.alike(self._rows)) > 1:
             return False
         try:
             self._commit(self._rows, [each.row for each in self._rows])
@@ -61,10 +65,10 @@ class CommitGroup:
     def _commit_good_rows(self, rows: list[Pending]) -> list[list[Pending]]:
         """Fail the bad rows and commit the rest, or else return the runs to try in their place."""
         version = self._live.current()
-        fitting = sifting.fit(version, rows)
+        fitting = rejects.fit(version, rows)
         try:
             is_strict = self._on_conflict == "error"
-            taken, repeats = sifting.clashes(version, fitting) if is_strict else ([], [])
+            taken, repeats = rejects.clashes(version, fitting) if is_strict else ([], [])
             if fitting.rows and not (taken or repeats):
                 self._commit(fitting.rows, fitting.batches)
         except ExpiredError:
@@ -75,7 +79,7 @@ class CommitGroup:
             # Some faults show only in the commit: another writer has just taken a key, or a row
             # would widen a column to a type that a stored value does not fit.
             if len(rows) > 1:
-                return sifting.halves(rows)
+                return rejects.halves(rows)
             fail(rows, error)
             return []
         for each, refusal in taken if taken or repeats else fitting.refused:
@@ -131,7 +135,7 @@ class CommitGroup:
         raise doubt
 
 
-def _why(failed: Pending) -> str:
+def _without_values(failed: Pending) -> str:
     """Describe a failure with no value of the row, since logs outlive the erasure of rows."""
     error = failed.future.exception()
     if isinstance(error, DuplicateKeyError):
