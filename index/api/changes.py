@@ -1,14 +1,16 @@
 """The queries of `Table` that span versions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from index.api.base import TableBase
 from index.format.version import TableVersion
-from index.query import changes
+from index.query import changes, requests
 from index.query.changes import Change, Diff
 from index.query.context import check_timeout
 from index.query.live import Params
 from index.query.matcher import Matcher
+from index.query.plan.projection import listed
 from persist.bulk import Version
 
 
@@ -37,6 +39,7 @@ class ChangeQueries(TableBase):
         timeout: float | None = None,
         params: Params = None,
         *,
+        columns: Sequence[str] | None = None,
         as_json: bool = False,
     ) -> Iterator[Change]:
         """Yield `(version, ids, rows)` for each commit that adds matches.
@@ -44,6 +47,7 @@ class ChangeQueries(TableBase):
         Args:
             after: The version to start after. By default, the present one.
             timeout: End after this many seconds without a match. With None it never ends.
+            columns: The columns to return. By default, all.
             as_json: As in `scan`.
 
         Raises:
@@ -51,11 +55,14 @@ class ChangeQueries(TableBase):
             NotFoundError: The table has been dropped.
         """
         timeout, handle, present = check_timeout(timeout), self._live.handle, self._live.current()
+        columns = listed("columns", columns)
+        shown = partial(requests.shown, columns=columns, as_json=as_json)
 
         def matcher_for(version: TableVersion) -> Matcher:
-            return self._question(where, params, None)(version)  # So `now()` moves on.
+            # The question is made anew, so that `now()` moves on.
+            return requests.with_columns(self._question(where, params, None)(version), columns)
 
         # Refuse a bad filter now, and not at the first `next`.
         matcher_for(present)
         start = present.meta if after is None else handle.at(after).current()
-        return changes.follow(present, start, timeout, matcher_for, bool(as_json))
+        return changes.follow(present, start, timeout, matcher_for, shown)

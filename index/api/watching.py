@@ -1,6 +1,7 @@
 """The part of `Table` that keeps a place: consumers, and the rules of `detect`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -9,10 +10,12 @@ from index.api.base import TableBase
 from index.errors import QueryError
 from index.format.lazy import LazyModule
 from index.format.version import TableVersion
+from index.query import requests
 from index.query.changes import later_matcher
 from index.query.context import check_timeout
 from index.query.live import Params, Question
 from index.query.matcher import Matcher
+from index.query.plan.projection import listed
 from persist.bulk import check_name
 
 if TYPE_CHECKING:
@@ -34,6 +37,7 @@ class Watching(TableBase):
         timeout: float | None = None,
         params: Params = None,
         *,
+        columns: Sequence[str] | None = None,
         as_json: bool = False,
     ) -> Iterator["Batch"]:
         """Yield the matches that a named consumer has not had, in batches, and wait for more.
@@ -45,6 +49,7 @@ class Watching(TableBase):
             name: The consumer, which is made if the table has none of this name.
             start: Where a new consumer begins: with the `oldest` row, or with those after `now`.
             timeout: End after this many seconds without a match. With None it never ends.
+            columns: The columns to return. By default, all.
             as_json: Give nested and mixed values from text files as JSON, as in `scan`.
 
         Returns:
@@ -59,15 +64,19 @@ class Watching(TableBase):
             raise QueryError(f"start must be 'oldest' or 'now', not {start!r:.80}")
         timeout, live = check_timeout(timeout), self._live
         live.handle.check_writable()
-        present = live.current()
+        present, columns = live.current(), listed("columns", columns)
+
+        def planned(version: TableVersion) -> Matcher:
+            # The question is made anew, so that `now()` moves on.
+            return requests.with_columns(Question(live.handle, where, params)(version), columns)
 
         def matcher_for(version: TableVersion) -> Matcher:
-            # The question is made anew, so that `now()` moves on.
-            return later_matcher(present, version, Question(live.handle, where, params))
+            return later_matcher(present, version, planned)
 
         matcher_for(present)  # Refuse a bad filter before anything is stored.
         live.saw(positions.register(present, name, matcher_for if start == "now" else None).version)
-        return consuming.Consumer(live, name, matcher_for, bool(as_json)).batches(timeout)
+        shown = partial(requests.shown, columns=columns, as_json=as_json)
+        return consuming.Consumer(live, name, matcher_for, shown).batches(timeout)
 
     def consumers(self) -> list[str]:
         """Return the names of the table's consumers, sorted. A rule of `detect` is `INTO/RULE`."""

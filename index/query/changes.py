@@ -15,7 +15,7 @@ from index.format.manifest import Field, Manifest, gone_hash, new_id
 from index.format.version import TableVersion
 from index.query.fetch import table_of
 from index.query.matcher import Matcher, MatcherFor
-from index.query.plan.projection import project
+from index.query.plan.projection import Projection
 from index.query.views import whole_of
 from index.values import LOOSE, always_converts
 from index.values.shapes import joined_shape
@@ -99,7 +99,7 @@ def follow(
     start: BlobMeta,
     timeout: float | None,
     matcher_for: MatcherFor,
-    as_json: bool,
+    shown: Callable[[Matcher], Projection],
 ) -> Iterator[Change]:
     """Yield a change for each commit after `start` that adds a match."""
     before = present.at(start) if present.existed_at(start) else None
@@ -114,8 +114,8 @@ def follow(
         if not (added := _added(earlier, before)):
             return None
         if meta.seqno < present.meta.seqno:  # The filter may name a column that came later.
-            return _as_seen(present, meta, lambda seen: _change(matcher_for(seen), added, as_json))
-        return _change(later_matcher(present, before, matcher_for), added, as_json)
+            return _as_seen(present, meta, lambda seen: _change(matcher_for(seen), added, shown))
+        return _change(later_matcher(present, before, matcher_for), added, shown)
 
     return present.handle.tail(start, timeout, change_of)
 
@@ -131,11 +131,13 @@ def later_matcher(start: TableVersion, later: TableVersion, matcher_for: Matcher
         return matcher_for(seen_from(names, later.meta))
 
 
-def _change(matcher: Matcher, added: Buckets, as_json: bool) -> Change | None:
+def _change(
+    matcher: Matcher, added: Buckets, shown: Callable[[Matcher], Projection]
+) -> Change | None:
     version = matcher.version
     if not (found := common(dict(matcher.matches(extent(added))), added)):
         return None
-    rows = table_of(version, ids_of(found), *project(version.manifest, None, as_json=as_json))
+    rows = table_of(version, ids_of(found), *shown(matcher))
     return Change(version.meta.seqno, as_bitmap64(sorted(found.items())), rows)
 
 

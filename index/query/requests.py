@@ -13,7 +13,7 @@ from index.format.manifest import ID_COLUMN
 from index.query.fetch import table_of
 from index.query.kinds import for_result
 from index.query.matcher import Matcher
-from index.query.plan.projection import Projection, project
+from index.query.plan.projection import Projection, project, resolve_all
 from persist.bulk import Ints, whole_number
 
 _ID_BOUND = 1 << 52  # No table reaches this id, and below it a bucket's number fits 32 bits.
@@ -21,6 +21,12 @@ _ID_BOUND = 1 << 52  # No table reaches this id, and below it a bucket's number 
 
 def shown(matcher: Matcher, columns: Sequence[str] | None, as_json: bool = False) -> Projection:
     return project(matcher.version.manifest, columns, partial(for_result, matcher), bool(as_json))
+
+
+def with_columns(matcher: Matcher, columns: Sequence[str] | None) -> Matcher:
+    """Refuse a version that lacks one of the columns, as if the filter had named it."""
+    resolve_all(columns or (), matcher.version.manifest)
+    return matcher
 
 
 def order(matcher: Matcher, name: str | None) -> Path | None:

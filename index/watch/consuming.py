@@ -1,6 +1,6 @@
 """`consume`: a filter's matches in batches, from where a named consumer left off."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -16,7 +16,7 @@ from index.format.version import TableVersion
 from index.query.fetch import from_rows, record_batch
 from index.query.live import LiveTable
 from index.query.matcher import Matcher, MatcherFor
-from index.query.plan.projection import project
+from index.query.plan.projection import Projection
 from index.watch.positions import Move, not_yet_given, prepare_moves, required_position
 from index.write.commit import commit
 from index.write.joined import join
@@ -66,8 +66,14 @@ class Batch:
 class Consumer:
     """One run of `consume`. Each batch is read from the newest version, so it holds no old one."""
 
-    def __init__(self, live: LiveTable, name: str, matcher_for: MatcherFor, as_json: bool) -> None:
-        self._live, self._name, self._matcher_for, self._as_json = live, name, matcher_for, as_json
+    def __init__(
+        self,
+        live: LiveTable,
+        name: str,
+        matcher_for: MatcherFor,
+        shown: Callable[[Matcher], Projection],
+    ) -> None:
+        self._live, self._name, self._matcher_for, self._shown = live, name, matcher_for, shown
         self._handed: list[Move] = []  # That of each batch which is not acknowledged yet.
         self._empty: Ranges = ()  # Ids that hold nothing for it, and are not yet stored as passed.
 
@@ -117,7 +123,7 @@ class Consumer:
                 unseen = ranges.minus(unseen, ranges.union((n, n + 1) for n in ids[waits].tolist()))
                 ids, origins = ids[~waits], origins[~waits]
             if len(ids):
-                rows = _first_rows(matcher.version, ids, self._as_json)
+                rows = _first_rows(matcher.version, ids, self._shown(matcher))
                 ids, origins = ids[: len(rows)], origins[: len(rows)]
                 own = ranges.union(self._empty, ranges.clipped(unseen, 0, int(ids[-1]) + 1))
                 self._handed.append(move := Move(own, add_ids({}, origins)))
@@ -151,9 +157,9 @@ def _matches(matcher: Matcher, among: Ranges) -> Iterator[Ints]:
             start, step = start + step, min(2 * step, _MOST_CHECKED * most)
 
 
-def _first_rows(version: TableVersion, ids: Ints, as_json: bool) -> pa.Table:
+def _first_rows(version: TableVersion, ids: Ints, shown: Projection) -> pa.Table:
     """Return as many of some rows as fit a batch, and at least one."""
-    paths, schema = project(version.manifest, None, as_json=as_json)
+    paths, schema = shown
     batches: list[pa.RecordBatch] = []
     room = version.limits.batch_bytes
     for own, arrays in from_rows(version, ids, paths, keep=False):

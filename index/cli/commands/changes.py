@@ -35,7 +35,7 @@ from index.cli.output.streams import destination, note, say, say_json, standard_
 from index.cli.signatures import Option
 from persist.bulk import Version
 
-_IDS_AT_ONCE = 65_536
+_ROWS_AT_ONCE = 65_536
 
 
 def diff(
@@ -88,7 +88,7 @@ def diff(
 
 def _rows_of(table: Table, ids: BitMap64, format: Format) -> Iterator[pa.RecordBatch]:
     rest = iter(ids)
-    while some := list(islice(rest, _IDS_AT_ONCE)):
+    while some := list(islice(rest, _ROWS_AT_ONCE)):
         yield from table.take(some, as_json=format.as_json).to_batches()
 
 
@@ -134,32 +134,31 @@ def follow(
     params, columns = params_of(param, where), columns_of(columns)
     with (open_to_read if consumer is None else open_to_write)(store) as database:
         source = database.table(table)
-        names = columns and source.scan("FALSE", columns).schema.names
-        write = _stream_writer(Format(format), names, not unguarded)
+        write = _stream_writer(Format(format), not unguarded)
         if consumer is None:
-            for version, _, rows in source.follow(where, after, timeout, params, as_json=True):
+            changes = source.follow(where, after, timeout, params, columns=columns, as_json=True)
+            for version, _, rows in changes:
                 write(rows)
                 note(f"version {version}: {counted(len(rows), 'row')}")
             return
-        first = start or "oldest"
-        for batch in source.consume(consumer, where, first, timeout, params, as_json=True):
+        batches = source.consume(
+            consumer, where, start or "oldest", timeout, params, columns=columns, as_json=True
+        )
+        for batch in batches:
             write(batch.rows)
             batch.ack()
 
 
-def _stream_writer(
-    format: Format, names: list[str] | None, guard: bool
-) -> Callable[[pa.Table], None]:
+def _stream_writer(format: Format, guard: bool) -> Callable[[pa.Table], None]:
     """Return a function that has put its rows on standard output by the time that it returns."""
     sink, header = standard_output(), None
     write_batch: Callable[[pa.RecordBatch], None]
 
     def write(rows: pa.Table) -> None:
         nonlocal header, write_batch
-        rows = rows.select(names) if names else rows
         if rows.schema.names != header:  # New columns, new header.
             header, write_batch = rows.schema.names, text_writer(sink, format, rows.schema, guard)
-        for batch in rows.to_batches(_IDS_AT_ONCE):
+        for batch in rows.to_batches(_ROWS_AT_ONCE):
             write_batch(batch)
 
     return write

@@ -92,6 +92,24 @@ def test_diff(run, events):
         assert [r["user"] for r in run(*diff, "--rows", side, "--format", "jsonl").rows] == [user]
 
 
+@pytest.mark.parametrize("start", [["--after", "0"], ["--consumer", "c"]])
+def test_follow_takes_paths_as_columns(run, start):
+    Path("a.jsonl").write_text('{"m": {"v": 9}, "n": 1}\n{"m": {"v": "x"}, "n": 2}\n')
+    run("load", "s", "t", "a.jsonl")
+    flags = ["--timeout", "0", "--format", "jsonl", "--columns", "m.v,_id"]
+    found = run("follow", "s", "t", *start, *flags).rows
+    assert found == [{"m.v": 9, "_id": 0}, {"m.v": "x", "_id": 1}]
+
+
+def test_the_columns_that_are_followed_outlive_a_rename():
+    table = index.open("memory://").create_table("t", [{"a": 1, "b": 1}])
+    changes = table.follow(timeout=0, columns=["a"])
+    batches = table.consume("c", start="now", timeout=0, columns=["a"])
+    table.rename_column("a", "c")
+    table.append([{"c": 2, "b": 3}])
+    assert next(changes).rows.to_pylist() == next(batches).rows.to_pylist() == [{"a": 2}]
+
+
 def test_follow_writes_one_header_and_each_version(run, events):
     Path("b.csv").write_text("id,user\n5,ann\n6,di\n")
     run("load", "s", "t", "b.csv")
