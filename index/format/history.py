@@ -1,5 +1,6 @@
 """A table's history: what each commit did, as it is stored and as it is shown."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ def file_lists(version: TableVersion) -> list[bytes]:
 
 def read_history(version: TableVersion, limit: int | None) -> list[Commit]:
     """Return the newest commits that `gc` has not passed."""
-    return list(islice(_commits(version), limit))
+    return list(islice(_commits(version), limit and min(limit, sys.maxsize)))
 
 
 def _commits(version: TableVersion) -> Iterator[Commit]:

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from index.columns.shapes import shape_of_column
 from index.errors import FailedFilesError, InputError
+from index.filters.paths import whole_column
 from index.format.version import TableVersion
 from index.input import Source
 from index.input.columns import ByName
@@ -30,7 +31,8 @@ def preview(version: TableVersion, data: object, rows: int) -> pa.Table:
     note_returning_columns(version.manifest, list(columns.types))
     result = {}
     for name, stored in columns.types.items():
-        shown = type_of_shape(columns.shapes[name]) if stored == LOOSE else stored
+        query_type = type_of_shape(columns.shapes[name]) if stored == LOOSE else stored
+        shown = whole_column(name, query_type).type
         chunks = (convert(own.get(name, pa.nulls(count)), stored) for count, own in first)
         result[name] = pa.chunked_array([convert(chunk, shown) for chunk in chunks], shown)
     return pa.table(result)

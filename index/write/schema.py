@@ -54,7 +54,7 @@ class Draft:
         self.name, self.manifest = name, manifest
         self._creating = creating  # The first data makes the schema, even of a strict table.
         self._partial, self._declared = partial, declared
-        self._told_time = ""  # The column that a log's format gives as its time.
+        self._told_time: str | None = None  # The column that a log's format gives as its time.
         self._rows = max(0, first - tally.next_id)  # How many of the load's rows came before.
 
     def fit(self, batch: pa.RecordBatch) -> Fitted:
@@ -62,7 +62,7 @@ class Draft:
         if not batch.num_columns and len(batch):
             raise InputError("the data has rows, but no columns")
         metadata = batch.schema.metadata or {}
-        self._told_time = metadata.get(b"time", b"").decode()
+        self._told_time = metadata.get(b"time", b"").decode() or None
         known, fitted = self.manifest.by_name, {}
         changed: dict[bytes, Field] = {}
         names = _names_in(known, batch.schema.names)

@@ -234,6 +234,27 @@ def test_a_dry_run_makes_no_store(run):
     assert not Path("s").exists()
 
 
+def test_a_dry_run_shows_mixed_values_as_the_table_will(run):
+    Path("a.jsonl").write_text('{"ms": 9, "m": {"v": 1}}\n{"ms": "slow", "m": {"v": "x"}}\n')
+    shown = run("load", "s", "t", "a.jsonl", "--dry-run", "--json").json
+    run("load", "s", "t", "a.jsonl")
+    with index.open("s") as database:
+        rows = database.table("t").scan().read_all()
+    assert shown["columns"] == {field.name: str(field.type) for field in rows.schema}
+    assert shown["rows"] == rows.to_pylist()
+
+
+def test_a_column_with_an_empty_name_is_not_taken_for_the_time(run):
+    Path("a.jsonl").write_text('{"": 2, "ts": "2025-03-14T09:30:00Z"}\n')
+    run("load", "s", "t", "a.jsonl")
+    with index.open("s") as database:
+        assert database.table("t").time == "ts"
+
+
+def test_a_limit_of_any_size_gives_the_whole_history(run, events):
+    assert len(run("history", "s", "t", "--limit", 10**20, "--json").json) == 1
+
+
 def test_lack_of_memory_keeps_its_message(run, events, monkeypatch):
     def fail(*arguments, **options):
         raise MemoryError("there is not enough memory to read events.csv")
