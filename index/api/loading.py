@@ -12,7 +12,6 @@ from index.errors import QueryError
 from index.format.lazy import LazyModule
 from index.format.manifest import Manifest
 from index.query.live import LiveTable, Params, Question
-from index.write.report import LoadReport
 from persist.bulk import Handle, check_name, whole_number
 
 if TYPE_CHECKING:
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from index.write import creating
     from index.write import load as loading
     from index.write import preview as previewing
+    from index.write.report import LoadReport
 else:
     due = LazyModule("index.upkeep.due")
     loading = LazyModule("index.write.load")
@@ -94,7 +94,7 @@ class Loading:
         executor: Executor | None = None,
         progress: Progress = None,
         on_lost_race: Callable[[], object] | None = None,
-    ) -> LoadReport:
+    ) -> "LoadReport":
         """Append to a table, or create it if there is none.
 
         Args:
