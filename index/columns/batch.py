@@ -84,7 +84,7 @@ class RowBatch:
     def leaves(self, path: Path, quoted: bool = False, as_text: bool = False) -> list[Leaves]:
         """Return the leaves that a path reaches."""
         column = self._columns[path.column]
-        if path.is_plain and not path.steps and is_keyed(path.type):
+        if path.is_plain and not path.steps and is_keyed(path.type) and not quoted:
             return self._whole(shown(column, path))
         found = self.split(path, False, as_text)
         return [each for each in found if is_at(each.place, path.steps, quoted)]

@@ -70,3 +70,10 @@ def test_a_quoted_time_is_not_rounded_to_the_type_that_a_mixed_column_had(value,
     events = [{"d": value}, {"d": "soon"}]
     for loads in ([events], [events[:1], events[1:]]):
         assert list(loaded(loads, fresh_rows=0).ids(condition)) == ids
+
+
+@pytest.mark.parametrize("fresh_rows", [0, 100])
+def test_a_list_that_a_column_of_text_holds_is_found_with_or_without_an_index(fresh_rows):
+    t = loaded([[{"ports": "[22,80]"}, {"ports": "[443]"}]], fresh_rows=fresh_rows)
+    assert list(t.ids("list_contains(ports, 22)")) == [0]
+    assert list(t.ids("NOT list_contains(ports, 22)")) == [1]
