@@ -114,8 +114,9 @@ def set_type(version: TableVersion, name: str, kind: object) -> Outcome:
 
     def alter(version: TableVersion, committing: bool = True) -> Manifest:
         manifest, field = version.manifest, field_named(version.manifest, name)
-        if field.type == stored:
-            return manifest
+        if field.type == stored:  # It may only have been inferred so far.
+            is_named = field.name in manifest.named or stored == pa.null()
+            return manifest if is_named else with_fields(manifest, [replace(field, named=True)])
         new = replace(field, code=code, casts=(*field.casts, cast_between(field.code, code)))
         new = replace(new, declared=None, shape_code=b"null", respelled=False)
         if not always_converts(field.type, stored):

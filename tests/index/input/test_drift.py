@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import index
-from index import Files
+from index import Files, InputError
 from persist.blob import MemoryBlob
 
 _KEYS = st.sampled_from("abc")
@@ -173,3 +173,11 @@ def test_an_empty_list_holds_no_value_whatever_the_others_hold(later):
         for where in ("tags != 'a'", "tags NOT IN ('a', 'b')", "NOT tags < 'a'"):
             assert list(table.ids(where))[:1] == [0]
             assert 1 not in table.ids(where)
+
+
+def test_naming_the_type_that_a_column_has_stops_its_drift():
+    t = index.open("memory://").create_table("t", io.StringIO("n\n1\n"))
+    t.set_type("n", "int64")
+    with pytest.raises(InputError, match="word"):
+        t.append(io.StringIO("n\nword\n"))
+    assert t.schema.types == [pa.int64()]
