@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from pyroaring import BitMap
 
 from index.bitmap.posting import BUCKET_BITS, BUCKET_SIZE
@@ -90,7 +91,7 @@ def read_page(matcher: Matcher, request: PageRequest, shown: Projection) -> Page
     following = None
     if position is not None:
         place = version.handle.store_id[:_NAME_BYTES], version.streams.id, version.meta.seqno
-        question = _filter_name(matcher), request.descending
+        question = _filter_name(matcher) if cursor is None else cursor.filter, request.descending
         following = Cursor(*place, *question, position, _order_name(request), request.now).encode()
     return Page(rows, ids, following, matcher.context.metrics(), version.meta.seqno)
 
@@ -121,7 +122,11 @@ def _in_order(
     version, descending, wanted = matcher.version, request.descending, request.limit + 1
     if after is not None and not version.live(((after, after + 1),)):
         raise QueryError("the cursor is not valid here: it names a row that does not exist")
-    views, ids = ordered_by(matcher, path), list[int]()
+    if request.cursor is not None and _is_of_older_format(request.cursor):
+        views = [replace(path, view="text") if path.view else path]  # Its pages went by the text.
+    else:
+        views = ordered_by(matcher, path)
+    ids: list[int] = []
     for view in views:
         mark = None if after is None else mark_of(version, view, after)
         if (after is None or mark is not None) and len(ids) < wanted:
@@ -230,7 +235,11 @@ def _is_for_filter(cursor: Cursor, matcher: Matcher) -> bool:
     # A cursor of an older format has a shorter name, which other conditions spelled differently.
     conditions = conditions_of(matcher.plan.where)
     is_plain = all(isinstance(each, Among) and not each.path.steps for each in conditions)
-    return len(cursor.filter) == _NAME_BYTES and not is_plain
+    return _is_of_older_format(cursor) and not is_plain
+
+
+def _is_of_older_format(cursor: Cursor) -> bool:
+    return len(cursor.filter) == _NAME_BYTES
 
 
 def _order_name(request: PageRequest) -> bytes:

@@ -6,8 +6,10 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 import index
+from index.query.cursor import Cursor
 from persist.blob import open_blob
 from persist.testing import FaultyBlob
 from tests.index.table.driving import BATCHES, ENTRIES
@@ -251,3 +253,13 @@ def test_the_types_that_an_older_release_noted_keep_no_erased_key(
     db.store.gc(NOW)
     assert traces(open_blob(tmp_path), [b"ann@example.com"]) == set()
     assert (t.count("votes.bob = 1"), db.verify()) == (1, [])
+
+
+def test_a_cursor_of_release_2_goes_on_in_the_order_of_the_text():
+    rows = [{"req": f'{{"max": {n}}}'} for n in (5, 10, 20, 100, 1000)]
+    t = index.open("memory://").create_table("t", rows)
+    asked = {"limit": 1, "order_by": "req.max", "descending": False}
+    cursor = Cursor.decode(t.page(**asked).cursor)
+    # That release named the filter with six bytes. It has given 10, 100 and 1000.
+    page = t.page(cursor=replace(cursor, filter=cursor.filter[:6], position=4).encode(), **asked)
+    assert (page.ids, t.page(cursor=page.cursor, **asked).ids) == ([2], [0])
