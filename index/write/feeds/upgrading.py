@@ -25,7 +25,7 @@ from persist.bulk import StaleError
 if TYPE_CHECKING:  # It brings in every reader of files, which `compact` has no use for.
     from index.write.feeds.identity import File
 
-_SAMPLED = 3  # Rows at each end.
+_SAMPLED = 3  # Rows.
 _COMPARED = {int: "int64", str: "string"}  # Every release reads these alike.
 
 _Row = dict[str, object]
@@ -73,21 +73,20 @@ class Converted:
         return replace(file, starts={**file.starts, **starts}, last_rows=last_rows)
 
     def _vouch(self, entry: InputFile, length: int) -> tuple[bool, int | None]:
-        """Say whether the table has the rows at both ends of that much of the file.
+        """Say whether the table has the last rows of that much of the file.
 
-        Also give the id of the last of them, if no other row could be taken for that one.
+        Its first rows may have expired. Also give the id of the last row, if no other could be
+        taken for it.
         """
         version = self._version
         start = replace(self._source.only([entry._replace(span=Span(0, length))]), quiet=True)
-        first: list[_Row] = []
-        last = first
+        last: list[_Row] = []
         with suppress(InputError, QueryError):
             for batch in start.batches(version.manifest.types):
                 if name := start.settings({}).filename:  # The file may have had another name.
                     batch = batch.drop_columns(name)
-                first = first or batch[:_SAMPLED].to_pylist()
-                last = batch[-_SAMPLED:].to_pylist() or last
-            found = [_rows_like(version, row) for row in (*first, *last)]
+                last = [*last, *batch[-_SAMPLED:].to_pylist()][-_SAMPLED:]
+            found = [_rows_like(version, row) for row in last]
             if found and all(found):
                 is_sure = len(found[-1]) == 1 and _compared(version, last[-1]) == last[-1]
                 return True, found[-1][0] if is_sure else None

@@ -110,6 +110,17 @@ def test_the_records_of_release_2_stay_good(folder, compacted):
     assert folder.column() == [-3, -2, -1, *before]
 
 
+@pytest.mark.parametrize("name", ["app.log", "app.log.1"])
+def test_a_log_of_release_2_goes_on_after_its_first_rows_have_expired(folder, name):
+    folder.write("app.log", lines(*range(6)))
+    load_as_release_2(folder)
+    folder.table.delete("n < 2")
+    folder.append("app.log", lines(6))
+    (folder.root / "app.log").rename(folder.root / name)
+    folder.load()
+    assert folder.column() == [2, 3, 4, 5, 6]
+
+
 def test_a_file_of_release_2_that_was_rewritten_is_not_taken_for_a_longer_one(folder):
     folder.write("a.csv", "n\n1\n")
     load_as_release_2(folder)
