@@ -77,7 +77,7 @@ def is_table(sample: Sample, notes: Notes, after_logs: bool) -> bool:
 
 
 def _is_logged(rows: list[Row], header: str, delimiter: str, named_log: bool) -> bool:
-    """Whether the first of these rows is a line like the others, which loggers have written."""
+    """Whether the first of these rows is a banner or a line like the others, which are a log's."""
     first, body, timed = rows[0].cells, rows[1:20], has_time(header)
     # In lower case, a level may as well be the name of a column.
     is_level = re.compile(rf"\W*{LEVEL}", re.IGNORECASE if timed else re.NOFLAG).match
@@ -85,10 +85,17 @@ def _is_logged(rows: list[Row], header: str, delimiter: str, named_log: bool) ->
         below = [row.cells[at] for row in body if at < len(row.cells)]
         if is_level(cell) and 2 * sum(map(bool, map(is_level, below))) > len(below):
             return True
+    is_banner = len(first) == 1 and (named_log or not _NAME.fullmatch(first[0].strip()))
+    if is_banner and any(len(row.cells) == 1 and _is_timed_text(row.cells[0]) for row in body):
+        return True
     if not named_log and delimiter not in ";|":
-        # A table without a header has its times in cells of their own.
-        return any(has_time(cell) and read_time(cell) is None for cell in first)
+        return any(map(_is_timed_text, first))
     return timed or repeated_name(rows) is not None
+
+
+def _is_timed_text(cell: str) -> bool:
+    """A table has its times in cells of their own, and a log has them among other text."""
+    return has_time(cell) and read_time(cell) is None
 
 
 def _heads_typed_values(names: list[str], body: list[Row]) -> bool:

@@ -224,3 +224,11 @@ def test_bad_rows_are_refused_unless_they_are_to_be_skipped(load, notes, text, o
 def test_a_later_part_of_a_log_needs_no_note(notes):
     lines = table(io.BytesIO(b"stop,now\nbye,all\n"), {"line": pa.string()})["line"]
     assert (lines.to_pylist(), notes) == (["stop,now", "bye,all"], [])
+
+
+@pytest.mark.parametrize(("banner", "name"), [("Logging started", "out"), ("Starting", "app.log")])
+def test_a_banner_is_no_header(load, banner, name):
+    line = "2025-01-01 10:00:00 INFO request served"
+    table = load(f"{banner}\n{line}\n{line}\n", name)
+    assert table.column_names == ["time", "line"]
+    assert table["line"].to_pylist() == [banner, line, line]
