@@ -110,6 +110,7 @@ class Settings:
     strict: bool = False  # The table's types cannot change.
     types: Known = field(default_factory=dict)  # Of the table's columns.
     named: frozenset[str] = frozenset()  # Those of them whose type the user has chosen.
+    once_numbers: frozenset[str] = frozenset()  # Those that `set_type` has taken from numbers.
     replacing_key: str | None = None  # The table's key, if the rows replace those that have it.
 
     def __post_init__(self) -> None:

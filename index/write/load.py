@@ -14,7 +14,7 @@ from index import input as inputs
 from index.errors import InputError
 from index.format.version import NOT_CREATED, TableVersion
 from index.query.matcher import MatcherFor
-from index.values import NeedsText
+from index.values import NeedsText, is_number
 from index.write import parallel
 from index.write import staged_rows as rereading
 from index.write.commit import BeginAgainError, Outcome, Upkeep, commit
@@ -75,7 +75,8 @@ def source_for(version: TableVersion, data: object) -> inputs.Source:
 def _for_columns(version: TableVersion, source: inputs.Source) -> inputs.Source:
     manifest = version.manifest
     named = {*manifest.named, *manifest.former_types, manifest.key_name} - {None}
-    source = source.with_settings(named=frozenset(named))
+    numbers = (name for name, own in manifest.former_types.items() if any(map(is_number, own)))
+    source = source.with_settings(named=frozenset(named), once_numbers=frozenset(numbers))
     return replace(source, stored_texts=partial(rereading.newest_values, version))
 
 

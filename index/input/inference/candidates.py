@@ -42,6 +42,11 @@ def target_of(name: str, style: Style, settings: Settings) -> WantedType:
         epoch = EPOCH + ("" if isinstance(spelled, str) and "[" not in spelled else named.unit)
     elif pa.types.is_timestamp(style.types.get(name, pa.null())):
         epoch = epoch or EPOCH
+    elif (
+        isinstance(known, pa.TimestampType)
+        and settings.known.spelling(name) in settings.once_numbers
+    ):
+        epoch = epoch or EPOCH + ("" if known.unit == "us" else known.unit)
     if given is None and known is not None and not pa.types.is_null(known):
         chosen = settings.is_named(name) or format is not None or name in style.types
         # A column can become mixed only if JSON can hold what it has stored.

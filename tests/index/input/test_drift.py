@@ -181,3 +181,12 @@ def test_naming_the_type_that_a_column_has_stops_its_drift():
     with pytest.raises(InputError, match="word"):
         t.append(io.StringIO("n\nword\n"))
     assert t.schema.types == [pa.int64()]
+
+
+@pytest.mark.parametrize("text", ['{{"At": {}}}\n', "At\n{}\n"])
+@pytest.mark.parametrize(("kind", "unit"), [("timestamp", 1), ("timestamp[ms]", 1000)])
+def test_numbers_go_on_loading_into_a_column_that_became_times(text, kind, unit):
+    t = index.open("memory://").create_table("t", [{"at": 1_700_000_001 * unit}])
+    t.set_type("at", kind)
+    t.append(io.StringIO(text.format(1_700_000_002 * unit)))
+    assert [each.second for each in t.scan().read_all()["at"].to_pylist()] == [21, 22]
