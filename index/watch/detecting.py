@@ -78,7 +78,7 @@ def _consumer(into: str, rule: Rule) -> str:
 
 def _find(every: Matcher, rules: list[Rule], into: str) -> list[_Finding]:
     version = every.version
-    bound, positions = runnable(rules, version.manifest.query_types), read_positions(version)
+    bound, positions = runnable(rules, version.manifest), read_positions(version)
 
     def finding(pair: tuple[Rule, Filter]) -> _Finding:
         rule, where = pair

@@ -7,7 +7,8 @@ from typing import NamedTuple, NoReturn
 import pyarrow as pa
 
 from index.errors import InputError, QueryError
-from index.filters import Filter, compile_filter
+from index.filters import Filter, compile_filter, paths_of
+from index.format.manifest import Field, Manifest
 from index.notes import note
 from index.query.live import Params
 from index.values.display import printable
@@ -61,17 +62,24 @@ def read_rules(given: Rules, params: Params, now: int) -> list[Rule]:
     return rules
 
 
-def runnable(rules: list[Rule], columns: Columns) -> list[tuple[Rule, Filter]]:
+def runnable(rules: list[Rule], manifest: Manifest) -> list[tuple[Rule, Filter]]:
     """Return the rules that can run, with their filters, and write a note for each other one.
 
     Raises:
         QueryError: None can run.
     """
-    found, notes = [], []
+    columns, found, notes = manifest.query_types, [], []
+    renamed = {
+        name: field
+        for field in manifest.by_name.values()
+        for name in field.former_names
+        if name.lower() not in map(str.lower, columns)
+    }
     for rule in rules:
         lacking: list[str] = []
         place = f" ({rule.file})" if rule.file else ""
         try:
+            _check_names(rule, columns, renamed)
             found.append((rule, rule.bind(columns, lacking)))
         except QueryError as error:
             cause = str(error).partition("\n")[0]  # The further lines draw the filter.
@@ -83,6 +91,15 @@ def runnable(rules: list[Rule], columns: Columns) -> list[tuple[Rule, Filter]]:
     for text in notes:
         note(text)
     return found
+
+
+def _check_names(rule: Rule, columns: Columns, renamed: Mapping[str, Field]) -> None:
+    """A rule that took a renamed column for null would pass its matches for good."""
+    if renamed:
+        former = {name: field.query_type for name, field in renamed.items()}
+        used = {path.column for path in paths_of(rule.bind({**columns, **former}, []))}
+        if (name := min(used & renamed.keys(), default=None)) is not None:
+            raise QueryError(f"the column {name!r} was renamed to {renamed[name].name!r}")
 
 
 def _filter_rule(name: str, where: str, params: Params, now: int) -> Rule:

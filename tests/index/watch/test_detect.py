@@ -175,3 +175,13 @@ def test_a_new_process_with_nothing_new_takes_few_round_trips_and_writes_nothing
         assert len(index.open(blob).table("t").detect(rules)) == 0
     assert len(trips) <= 6
     assert {call.op for call in blob.calls} <= {"get", "list"}
+
+
+def test_a_rule_on_a_renamed_column_waits_until_it_is_mended(db, caplog):
+    t = db.create_table("t", [{"user": "root", "n": 0}])
+    t.detect({"root": "USER = 'root'"})
+    t.rename_column("user", "actor")
+    t.append([{"actor": "root", "n": 1}])
+    assert pairs(t.detect({"root": "USER = 'root'", "one": "n = 1"})) == [("one", 1)]
+    assert "cannot run: the column 'user' was renamed to 'actor'" in caplog.text
+    assert pairs(t.detect({"root": "actor = 'root'"})) == [("root", 1)]
