@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from index.columns.leaves import POOLED_KEYS, Leaves, is_at, keys_in
 from index.columns.results import assembled, shown
@@ -30,8 +31,9 @@ from index.filters.substrings import has_substring
 from index.format.limits import TableLimits
 from index.format.manifest import ID_COLUMN
 from index.values import LOOSE, convert, is_keyed
-from index.values.buffers import Mask, from_numpy, text_array, valid
+from index.values.buffers import Mask, from_numpy, text_array, true, valid
 from index.values.json_text import parse_all
+from index.values.readings import where_valid
 from index.values.types import is_list
 from persist.bulk import Ints, indices, take
 
@@ -126,14 +128,19 @@ class RowBatch:
         else:
             found = self.leaves(path, condition.reads_quoted, condition.reads_objects)
             if condition.reads_whole:
-                whole = self.values(path)
-                if not (isinstance(condition, IsEmpty) and is_list(whole.type)):
-                    whole = convert(whole, pa.string())
-                for _, rows, values in self._whole(whole):
+                for _, rows, values in self._whole(self._containers(condition)):
                     yield rows[condition.test(values)] if len(rows) else rows
         for _, rows, values in found:
             if len(rows) and condition.reads(values.type):
                 yield rows if isinstance(condition, IsNull) else rows[condition.test(values)]
+
+    def _containers(self, condition: Condition) -> pa.Array:
+        """Return whole objects and lists. Any other value is judged as a leaf, as in an index."""
+        whole = self.values(condition.path)
+        if isinstance(condition, IsEmpty) and is_list(whole.type):
+            return whole
+        texts = convert(whole, pa.string())
+        return where_valid(texts, true(pc.match_substring_regex(texts, r"^\s*[\[{]")))
 
     def _searched(self, search: Search) -> Iterator[Leaves]:
         """Yield what a search looks in. Within a path, each key below it counts as a value."""

@@ -17,6 +17,7 @@ from index.values import LOOSE, convert, is_json, is_keyed, is_number, is_text
 from index.values.buffers import from_numpy, text_array, valid
 from index.values.json_text import parse_json
 from index.values.readings import as_times
+from index.values.spelling import printed
 from index.values.types import LIST, is_list
 from persist.bulk import take
 
@@ -120,6 +121,8 @@ def viewed(values: pa.Array, path: Path) -> pa.Array:
         return as_times(values.dictionary).take(values.indices)
     if values.type == result or is_json(result):
         return values
+    if path.view == "text" and is_number(values.type):
+        return printed(values).cast(result)
     if path.view == "time":
         values = as_times(values)
     return values.cast(result, safe=False) if path.view == "number" else convert(values, result)

@@ -144,11 +144,14 @@ class _Binder(Scope):
             except QueryError as error:
                 refuse(node, f"this value is not a condition: {error}")
         path, domain = self.scalar(node, "to find a word, write search(column, 'word')")
-        if path.view:
-            return self._comparison("=", node, Value(node.at, True), want)
-        if domain is not None and FAMILIES[domain.kind] != "number":
+        if not path.view and domain is not None and FAMILIES[domain.kind] != "number":
             refuse(node, f"{named(path)} is not a condition; compare it with a value")
-        return self._comparison("!=", node, Value(node.at, 0), want)
+        if path.is_plain:
+            return self._comparison("!=", node, Value(node.at, 0), want)
+        # Here `!= 0` would hold for any text, and of a list would ask that no element be zero.
+        tests = (("=", True), ("<", 0), (">", 0))
+        holds = any_of([self._comparison(op, node, Value(node.at, to), True) for op, to in tests])
+        return holds if want else all_of([IsNull(path, negated=True), other_rows(holds)])
 
     def _comparison(self, operator: str, left: Node, right: Node, want: bool) -> Filter:
         if operator == "!=":

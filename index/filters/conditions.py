@@ -24,6 +24,7 @@ from index.values import ValueSet, is_number, is_text
 from index.values.buffers import Mask, text_array, true
 from index.values.display import show_text
 from index.values.domain import domain_of, find_domain
+from index.values.spelling import printed
 from index.values.types import is_list
 
 _IN_A_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e[-+]?[0-9]*)?|nan|-?inf")
@@ -148,7 +149,7 @@ class _OnText(Condition, frozen=True):
         return is_text(type) or is_number(type)
 
     def test(self, values: pa.Array) -> Mask:
-        return self._test(values if is_text(values.type) else values.cast(pa.string()))
+        return self._test(values if is_text(values.type) else printed(values))
 
     def _test(self, texts: pa.Array) -> Mask:
         raise NotImplementedError
@@ -250,8 +251,7 @@ class Search(_OnText, frozen=True):
             return None
         digits = re.fullmatch(r"-?[0-9]{1,20}", text)
         numbers = [int(text), -int(text)] if digits else []
-        printed = text_array(map(str, numbers))
-        found = [numbers[at] for at in np.flatnonzero(self._test(printed))]
+        found = [numbers[at] for at in np.flatnonzero(self._test(text_array(map(str, numbers))))]
         return ValueSet.of(domain_of(type), [(each, each + 1) for each in found])
 
     @property

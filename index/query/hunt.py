@@ -27,6 +27,7 @@ from index.query.matcher import Matcher
 from index.query.summaries.batches import shares_of
 from index.values import is_number, is_text
 from index.values.buffers import from_numpy, raw_values, text_array, whole
+from index.values.spelling import printed
 from index.values.times import TIME_TYPE
 from index.values.types import is_moment
 from persist.bulk import Ints, indices, take
@@ -198,7 +199,7 @@ class _SlabSearch:
         ]
         if not leaves:
             return
-        numbers, at = self._found_in(pa.concat_arrays([e.values.cast(pa.string()) for e in leaves]))
+        numbers, at = self._found_in(pa.concat_arrays([printed(e.values) for e in leaves]))
         rows = np.concatenate([each.rows for each in leaves])[at]
         edges = at.searchsorted(offsets_of([len(each.rows) for each in leaves])).tolist()
         for each, start, stop in zip(leaves, edges, edges[1:], strict=False):
@@ -208,7 +209,7 @@ class _SlabSearch:
     def _found_in(self, values: pa.Array) -> tuple[Ints, Ints]:
         """Return each indicator that a value has, and that value's place. The places rise."""
         coded = pc.dictionary_encode(values)
-        found = self._indicators.found_in(coded.dictionary.cast(pa.string()))
+        found = self._indicators.found_in(printed(coded.dictionary))
         return _spread(*found, raw_values(coded.indices, "i4"))
 
 

@@ -39,6 +39,19 @@ def spelled(values: pa.Array) -> pa.Array:
     return text_array(map(_one, values.to_pylist()))
 
 
+def printed(values: pa.Array) -> pa.Array:
+    """Each value as the text that a query sees in it.
+
+    A float has no exponent where it may stand for an integer, since a fraction in any other row
+    makes floats of a column of integers.
+    """
+    texts = spelled(values)
+    if not types.is_floating(values.type):
+        return texts
+    is_long = pc.match_substring_regex(texts, r"e\+1[0-5]$")
+    return _with(texts, is_long, texts, _without_exponent)
+
+
 def _one(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode("latin-1").translate(_BYTE_ESCAPES)
@@ -48,8 +61,8 @@ def _one(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _without_exponent(decimals: pa.Array) -> pa.Array:
-    return text_array(f"{Decimal(text):f}" for text in decimals.cast(_TEXT).to_pylist())
+def _without_exponent(numbers: pa.Array) -> pa.Array:
+    return text_array(f"{Decimal(text):f}" for text in numbers.cast(_TEXT).to_pylist())
 
 
 def _timestamps(values: pa.Array) -> pa.Array:

@@ -18,6 +18,7 @@ from index.filters.patterns import (
 from index.filters.word_keys import WordNeeds, like_needs
 from index.values import ValueSet, is_number, is_text
 from index.values.buffers import Mask, text_array, true
+from index.values.spelling import printed
 
 _FEW_PATTERNS = 3  # More than these are quicker as one regular expression.
 _PATTERNS_IN_REGEXP = 200  # RE2 bounds the size of one.
@@ -42,7 +43,7 @@ class Matches(Condition, frozen=True):
         return is_text(type) or is_number(type) or pa.types.is_boolean(type)
 
     def test(self, values: pa.Array) -> Mask:
-        texts = values if is_text(values.type) else values.cast(pa.string())
+        texts = values if is_text(values.type) else printed(values)
         if self.regexp is not None:
             return match_regexp(texts, self.regexp)
         plain, likes, regexps = _sorted(self.likes, self.ignore_case)

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from click import BadParameter
 
 from index.cli.arguments import (
@@ -33,6 +32,7 @@ from index.render.sinks import Sink
 from index.render.values import json_array
 from index.values import is_number
 from index.values.buffers import whole
+from index.values.ordering import sorted_by
 
 
 def facet(
@@ -152,9 +152,9 @@ def aggregate(
             [aggregates], where, keys, params=params, timeout=timeout
         )
         if order_by is not None:
-            found = _sorted(found, [_place_of(order_by, found.column_names)], descending)
+            found = sorted_by(found, [_place_of(order_by, found.column_names)], descending)
         elif descending and keys:
-            found = _sorted(found, list(range(min(len(keys), found.num_columns))), True)
+            found = sorted_by(found, range(min(len(keys), found.num_columns)), True)
         _write(
             sink, format, found.slice(0, min(limit or len(found), len(found))), unguarded, vertical
         )
@@ -190,17 +190,3 @@ def _place_of(name: str, names: list[str]) -> int:
             f"--order-by: the result has no column {name!r}. It has {some_of(names)}"
         )
     return names.index(name if name in names else alike[0])
-
-
-def _sorted(found: pa.Table, places: list[int], descending: bool) -> pa.Table:
-    """Sort as queries do: nulls come last either way, and NaN is the greatest number."""
-    keys = []
-    for values in (whole(found.column(at)) for at in places):
-        values = values.storage if isinstance(values, pa.ExtensionArray) else values
-        if pa.types.is_floating(values.type):
-            values = values.cast(pa.float64())
-            keys.append(pc.is_nan(values))
-        keys.append(values)
-    table = pa.table(keys, [f"key{at}" for at in range(len(keys))])
-    way = "descending" if descending else "ascending"
-    return found.take(pc.sort_indices(table, [(name, way) for name in table.column_names]))

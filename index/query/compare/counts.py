@@ -15,7 +15,7 @@ from index.columns.leaves import Leaves
 from index.format.lazy import lazy
 from index.values import is_keyed, is_text
 from index.values.buffers import Mask, from_numpy, raw_values, true, valid
-from index.values.spelling import spelled
+from index.values.spelling import printed
 from persist.bulk import Ints, take
 
 _TEXT = pa.large_string()
@@ -133,10 +133,10 @@ def _comparable(values: pa.Array) -> pa.Array:
         numbers = np.where(np.isnan(numbers), np.nan, numbers + 0)  # One NaN, and one zero.
         values = from_numpy(numbers, kind)
     is_plain = pa.types.is_primitive(kind) and kind != pa.float16()
-    return values if is_plain else values.cast(_TEXT) if is_text(kind) else spelled(values)
+    return values if is_plain else values.cast(_TEXT) if is_text(kind) else printed(values)
 
 
 def _texts(values: pa.Array) -> pa.Array:
     if isinstance(values, pa.DictionaryArray):
         values = values.dictionary.take(values.indices)
-    return spelled(_comparable(values))
+    return printed(_comparable(values))

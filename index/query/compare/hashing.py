@@ -14,7 +14,7 @@ from index.indexes.values import VALUE_INDEX
 from index.query.compare.counts import NO_COUNTS, Counts, Rows, counted_in
 from index.values import is_text
 from index.values.hashing import hashed
-from index.values.spelling import spelled
+from index.values.spelling import printed
 from persist.bulk import order_of, take
 
 
@@ -51,7 +51,7 @@ def rows_that_may_have(lane: Lane, values: pa.Array | None, hashes: pa.Array | N
 
 
 def _keys(values: pa.Array) -> pa.Array:
-    return spelled(values).view(pa.large_binary())
+    return printed(values).view(pa.large_binary())
 
 
 def _sorted(keys: pa.Array) -> pa.Array:

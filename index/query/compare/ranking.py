@@ -22,7 +22,7 @@ from index.query.compare.counts import Counts, added
 from index.query.compare.sides import Sides, by_path, path_of
 from index.query.matcher import Matcher
 from index.values.buffers import from_numpy, text_array
-from index.values.spelling import spelled
+from index.values.spelling import printed
 from persist.bulk import Ints, indices, order_of, take
 
 _R = TypeVar("_R")
@@ -160,7 +160,7 @@ class _Ranking:
         worst = self._best[-1].lack if len(self._best) == self._limit else -1
         if not len(kept := np.flatnonzero(lacks <= worst)):
             return
-        texts = spelled(take(ours.values, kept))
+        texts = printed(take(ours.values, kept))
         order = order_of(texts.view(pa.large_binary()), presorted=False)
         order = order[np.argsort(lacks[kept][order], kind="stable")][: self._limit]
         path = self._path(name)

@@ -23,6 +23,7 @@ from index.values import is_keyed, is_number, ordinals, show_type
 from index.values.buffers import from_integers, from_numpy, raw_values, valid
 from index.values.display import printable
 from index.values.domain import domain_of
+from index.values.ordering import in_key_order
 from index.values.types import is_list
 from persist.bulk import Ints, indices
 
@@ -42,7 +43,8 @@ def aggregate(matcher: Matcher, measures: Sequence[Measure], by: Sequence[Path])
                 "columns, or use a facet with a limit"
             )
 
-    by = [Holds(matcher, path, "group by").values for path in by]
+    held = [Holds(matcher, path, "group by") for path in by]
+    by = [holds.values for holds in held]
     measures = [_typed(matcher, measure) for measure in measures]
     columns: dict[Measure, pa.Array] = {}
     keys = None
@@ -65,7 +67,8 @@ def aggregate(matcher: Matcher, measures: Sequence[Measure], by: Sequence[Path])
         keys, values = quantiles(matcher, path, own, by, check)
         columns |= zip(own, values, strict=True)
     assert keys is not None
-    return pa.table([*keys, *(columns[measure] for measure in measures)], names)
+    groups = pa.table([*keys, *(columns[measure] for measure in measures)], names)
+    return in_key_order(groups, [holds.others is not None for holds in held])
 
 
 def _typed(matcher: Matcher, measure: Measure) -> Measure:

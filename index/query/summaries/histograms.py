@@ -18,6 +18,7 @@ from index.query.summaries.grouping import Grouped, extreme_values
 from index.query.summaries.lists import spread
 from index.values import is_number, is_text, show_type
 from index.values.buffers import raw_values, valid
+from index.values.ordering import in_key_order
 from index.values.types import is_moment
 from persist.bulk import indices, take
 
@@ -27,7 +28,8 @@ def histogram(
 ) -> pa.Table:
     """Return the columns `start`, that of `by` if given, and `count`."""
     path = _binned(matcher, Holds(matcher, path, "make a histogram of"), every)
-    others = [] if by is None else [Holds(matcher, by, "split by").values]
+    held = [] if by is None else [Holds(matcher, by, "split by")]
+    others = [holds.values for holds in held]
     if by is not None and by.name in ("start", "count"):
         raise QueryError(
             f"a histogram has a column {by.name!r} of its own, so it cannot split by one"
@@ -58,6 +60,7 @@ def histogram(
     found = summarise(matcher, [path, *others], rows_of, check)
     names = ["start", *(each.name for each in others), "count"]
     table = pa.table(_bars(found, bins, others), names)
+    table = in_key_order(table, [False, *(holds.others is not None for holds in held)])
     return table.replace_schema_metadata({"every": str(every)})
 
 

@@ -130,6 +130,21 @@ def test_aggregate_orders_as_queries_do(run, visits, flags, names):
     assert [row["who.name"] for row in run(*grouped, *shlex.split(flags)).rows] == names
 
 
+@pytest.mark.parametrize(
+    ("flags", "keys"),
+    [
+        ("", ["9", "1200", "-", "timeout"]),
+        ("--desc", ["1200", "9", "timeout", "-"]),
+        ("--order-by ms", ["9", "1200", "-", "timeout"]),
+    ],
+)
+def test_aggregate_puts_the_numbers_among_mixed_keys_first(run, flags, keys):
+    Path("a.jsonl").write_text('{"ms": "timeout"}\n{"ms": 1200}\n{"ms": "-"}\n{"ms": 9}\n')
+    run("load", "s", "t", "a.jsonl")
+    grouped = run("aggregate", "s", "t", "count(*)", "--by", "ms", *JSONL, *shlex.split(flags))
+    assert [row["ms"] for row in grouped.rows] == keys
+
+
 def test_sql_joins_the_tables_of_one_version(run, visits):
     with index.open("s") as database:
         database.create_table("people", [{"name": "ann", "team": "a'b"}])

@@ -77,3 +77,81 @@ def test_a_list_that_a_column_of_text_holds_is_found_with_or_without_an_index(fr
     t = loaded([[{"ports": "[22,80]"}, {"ports": "[443]"}]], fresh_rows=fresh_rows)
     assert list(t.ids("list_contains(ports, 22)")) == [0]
     assert list(t.ids("NOT list_contains(ports, 22)")) == [1]
+
+
+def layouts(values):
+    """Yield a table and a path for each place in which the values may lie."""
+    events = [{"n": n, "v": v, "o": {"v": v}} for n, v in enumerate(values)]
+    for loads in ([events], [[each] for each in events]):
+        for fresh_rows in (0, 100):
+            t = loaded(loads, fresh_rows=fresh_rows)
+            yield from ((t, path) for path in ("v", "o.v"))
+
+
+def findings(t, path, where):
+    rows = t.compare(where).to_pylist()
+    return [(row["value"], row["count"]) for row in rows if row["path"] == path]
+
+
+@pytest.mark.parametrize("others", [[], ["none"]])
+def test_a_fraction_in_another_row_gives_a_long_number_no_exponent(others):
+    for t, path in layouts([123456789012, 0.5, 123456789012, 1740817800000.5, *others]):
+        assert list(t.ids(f"search({path}, '123456789012')")) == [0, 2]
+        assert list(t.ids(f"search({path}, '1740817800000.5')")) == [3]
+        assert t.hunt(["123456789012"])["count"].to_pylist() == [2, 2]
+        assert findings(t, path, "n IN (0, 2)") == [("123456789012", 2)]
+        if others:
+            assert t.facet(path, limit=1) == {"123456789012": 2}
+
+
+def test_a_sigma_rule_sees_no_exponent_in_a_long_number(tmp_path):
+    detection = "{s: {v: '123456789012'}, condition: s}"
+    (tmp_path / "r.yml").write_text(f"title: r\nlogsource: {{product: x}}\ndetection: {detection}")
+    assert loaded([[{"v": 123456789012}, {"v": 0.5}]]).detect(tmp_path)["row"].to_pylist() == [0]
+
+
+def test_a_pattern_sees_the_same_in_a_mixed_value_with_or_without_an_index():
+    for t, path in layouts(["true", True, 1.0, {"a": "true"}]):
+        assert list(t.ids(f"{path} LIKE '%true%'")) == [0, 3]
+        assert list(t.ids(f"{path} LIKE '1._'")) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "true", "false"),
+    [
+        ([1, 0, -2, None], [0, 2], [1]),
+        ([1, 0, -2, None, "n/a", True], [0, 2, 5], [1, 4]),
+        ([[False, True], [False], []], [0], [1, 2]),
+    ],
+)
+def test_a_value_is_the_same_condition_whatever_lies_beside_it(values, true, false):
+    for t, path in layouts(values):
+        assert [list(t.ids(path)), list(t.ids(f"NOT {path}"))] == [true, false]
+
+
+def test_a_date_is_its_midnight_once_its_column_has_times():
+    days = [{"n": 0, "d": "2025-03-01"}, {"n": 1, "d": "2025-03-01"}]
+    t = loaded([days[:1], [days[1], {"n": 2, "d": "2025-03-01 08:30"}]], fresh_rows=0)
+    assert findings(t, "d", "n < 2") == [("2025-03-01T00:00:00", 2)]
+    assert t.fields()["kinds"][0].as_py() == ["time"]
+
+
+def test_fields_gives_the_kinds_of_the_matches_alone():
+    for t, path in layouts(["2025-03-01", "2025-03-02", "2025-03-03", "soon"]):
+        kinds = {row["path"]: row["kinds"] for row in t.fields("n < 3").to_pylist()}
+        assert kinds[path] == ["time"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [-1.5, 9, 1200, "007", "timeout", None],
+        ["0870", "1200", "9", None],
+        ["2025-03-01T10:00:00+02:00", "2025-03-01T09:00:00Z", None],
+    ],
+)
+def test_groups_come_in_the_order_of_what_their_keys_mean(keys):
+    t = loaded([[{"n": n, "o": {"v": key}} for n, key in enumerate(keys)][::-1]])
+    groups = t.aggregate(["min(n) AS n", "median(n) AS middle"], by=["o.v"])
+    assert groups["n"].to_pylist() == groups["middle"].to_pylist() == list(range(len(keys)))
+    assert t.histogram("n", every=100, by="o.v")["o.v"] == groups["o.v"]
