@@ -22,10 +22,10 @@ from index.filters.coercion import FAMILIES, locate
 from index.filters.conditions import Condition
 from index.filters.constants import Constant, Number
 from index.filters.moments import Moment
-from index.filters.pairs import COMPARABLE
+from index.filters.pairs import COMPARABLE, COMPARE
 from index.filters.quoting import show_constant
 from index.values import ValueSet, is_keyed, is_text
-from index.values.buffers import Mask, valid
+from index.values.buffers import Mask, raw_values, valid
 from index.values.domain import Domain, domain_of
 from index.values.readings import (
     EPOCH_SECONDS,
@@ -73,7 +73,7 @@ class Compares(Condition, frozen=True):
 
     @property
     def is_on_times(self) -> bool:
-        return not any(each.texts or each.numbers for each in _sorted(self))
+        return not any(each.texts or each.numbers or each.fine for each in _sorted(self))
 
     @property
     def reads_whole(self) -> bool:
@@ -95,6 +95,7 @@ class _Sorted(NamedTuple):
     time_texts: list[str]
     times: list[Moment]  # With those that texts spell.
     numbers: list[Number]
+    fine: list[int]  # The nanoseconds of those times that lie between two microseconds.
 
 
 def spelled_times(texts: Iterable[Constant]) -> dict[str, Moment]:
@@ -127,7 +128,9 @@ def _sorted(condition: Compares) -> list[_Sorted]:
         texts = [each for each in every if isinstance(each, str) and each not in timed]
         times = [each for each in every if isinstance(each, Moment) and is_instant(each)]
         numbers = [each for each in every if isinstance(each, Number)]
-        found.append(_Sorted(operator, every, texts, [*timed], [*times, *timed.values()], numbers))
+        times += timed.values()
+        fine = [time.nanoseconds for time in times if time.nanoseconds % 1000]
+        found.append(_Sorted(operator, every, texts, [*timed], times, numbers, fine))
     return found
 
 
@@ -173,12 +176,28 @@ def _test_texts(test: _Sorted, texts: pa.Array) -> Mask:
     mask = passing(texts, test.texts)
     if test.times:
         times = as_times(texts)
-        mask |= np.where(valid(times), passing(times, test.times), passing(texts, test.time_texts))
+        as_time = passing(times, test.times)
+        if test.fine and test.operator != COMPARABLE:
+            as_time = _to_the_nanosecond(test, texts, times, as_time)
+        mask |= np.where(valid(times), as_time, passing(texts, test.time_texts))
     if test.numbers:
         integers = spelled_integers(texts)
         as_floats = passing(as_numbers(texts), test.numbers)
         mask |= np.where(valid(integers), passing(integers, test.numbers), as_floats)
     return mask
+
+
+def _to_the_nanosecond(test: _Sorted, texts: pa.Array, times: pa.Array, rough: Mask) -> Mask:
+    """Times are read to the microsecond. Read again those that share theirs with a finer one."""
+    near: dict[int, list[int]] = {}
+    for nanoseconds in test.fine:
+        near.setdefault(nanoseconds // 1000, []).append(nanoseconds)
+    exact, holds = rough.copy(), COMPARE[test.operator]
+    for at in np.flatnonzero(np.isin(raw_values(times, "i8"), list(near)) & valid(times)):
+        if time := read_time(texts[at].as_py()):
+            own = time[0] - time[1]
+            exact[at] = any(holds(own, each) for each in near.get(own // 1000, ()))
+    return exact
 
 
 _cached_set = lru_cache(maxsize=32)(_set_of)

@@ -155,3 +155,14 @@ def test_groups_come_in_the_order_of_what_their_keys_mean(keys):
     groups = t.aggregate(["min(n) AS n", "median(n) AS middle"], by=["o.v"])
     assert groups["n"].to_pylist() == groups["middle"].to_pylist() == list(range(len(keys)))
     assert t.histogram("n", every=100, by="o.v")["o.v"] == groups["o.v"]
+
+
+@pytest.mark.parametrize("others", [[], ["soon"]])
+def test_a_time_with_nanoseconds_equals_itself(others):
+    times = [f"2025-03-01T08:30:00.{fraction}Z" for fraction in (123456, 123456400, 123456789)]
+    for t, path in layouts([*times, *others]):
+        found = [
+            list(t.ids(f"n < 3 AND {condition.format(path, times[1], times[2])}"))
+            for condition in ("{} = '{}'", "{} < '{}'", "NOT {} <= '{}'", "{} IN ('{}', '{}')")
+        ]
+        assert found == [[1], [0], [2], [1, 2]]
