@@ -6,12 +6,13 @@ import msgspec
 import pyarrow as pa
 
 from index.columns.leaves import ELEMENT, POOLED_KEYS, SPELLED, Place, is_at, keys_in, path_hash
+from index.filters.paths import innermost, path_at
 from index.format.lazy import lazy
 from index.format.manifest import Field
 from index.format.records import Records
 from index.format.slabs import DIRECTORY, PATHS
 from index.format.type_codes import type_of
-from index.values import is_keyed, is_number
+from index.values import LOOSE, is_keyed, is_number
 from index.values.domain import find_domain
 from index.values.types import LIST, OBJECT
 from persist.bulk import pack, unpack
@@ -76,6 +77,14 @@ class Head(msgspec.Struct, frozen=True, array_like=True, dict=True):
             finite = range(domain.low + 1 + domain.bias, domain.high - 2 + domain.bias)
             return all(low in finite and high in finite for _, low, high in self.zones)
         return self.type in _AS_IN_JSON or pa.types.is_integer(self.type)
+
+    def prints_otherwise(self, field: Field) -> bool:
+        """Say whether its column has since become wider, in a way that shows in a value's text."""
+        if field.type == LOOSE or (path := path_at(field.name, self.steps, field.type)) is None:
+            return False
+        was, now = self.type, innermost(path.type)
+        shows = pa.types.is_date(was) or was == pa.float32() or pa.types.is_decimal(now)
+        return bool(shows and is_keyed(was) and was != now)
 
 
 Folded = tuple[bytes, tuple[str, ...]]

@@ -116,9 +116,12 @@ class SlabIndex:
         directory = self.directory
         if not is_current and not all(map(self._is_true, self._reached(directory.heads, path))):
             return None
+        numeric = list(self._reached(directory.numbers, path)) if search.may_be_in_number else []
+        if any(head.prints_otherwise(self._manifest.by_id[head.field]) for head in numeric):
+            return None
         worded = WordedLanes.of(self.records)
         heads = list(worded.heads if numbers is None else worded.among(numbers))
-        heads += worded.others + (directory.numbers if search.may_be_in_number else [])
+        heads += worded.others + numeric
         valued = [
             self.lane(head)
             for head in self._reached(heads, path)

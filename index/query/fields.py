@@ -8,19 +8,17 @@ import pyarrow as pa
 from pyroaring import BitMap
 
 from index.bitmap.posting import bitmap_of
-from index.columns.directory import Head
 from index.columns.leaves import QUOTED, SPELLED, Place, keys_in, steps_of
 from index.columns.splitting import Splitter
 from index.filters import Path, quote_name
 from index.filters.arrays import list_array, offsets_of
-from index.filters.paths import innermost, path_at
 from index.format.ids import both, ids_in
 from index.format.manifest import Field
 from index.format.rows import Batch
 from index.indexes.slab import SlabIndex
 from index.query.matcher import Matcher
 from index.query.summaries.batches import shares_of
-from index.values import LOOSE, is_keyed, is_number, is_text, show_type
+from index.values import is_number, is_text, show_type
 from index.values.buffers import text_array
 from index.values.domain import find_domain
 from index.values.times import read_time, read_times
@@ -77,17 +75,8 @@ def fields_without_lanes(index: SlabIndex) -> list[Field]:
     unread = {head.field for head in directory.pooled_keys}
     if any(field.casts or field.respelled for field in fields):
         unread |= {h.field for h in directory.heads if not h.is_true_of(manifest.by_id[h.field])}
-    unread |= {h.field for h in directory.heads if _prints_otherwise(h, manifest.by_id[h.field])}
+    unread |= {h.field for h in directory.heads if h.prints_otherwise(manifest.by_id[h.field])}
     return [field for field in fields if field.id in unread]
-
-
-def _prints_otherwise(head: Head, field: Field) -> bool:
-    """Say whether a lane's column has since become wider, in a way that shows in its values."""
-    if field.type == LOOSE or (path := path_at(field.name, head.steps, field.type)) is None:
-        return False
-    was, now = head.type, innermost(path.type)
-    shows = pa.types.is_date(was) or was == pa.float32() or pa.types.is_decimal(now)
-    return bool(shows and is_keyed(was) and was != now)
 
 
 def _counted(matcher: Matcher, index: SlabIndex, rows: BitMap) -> dict[_Name, tuple[set[str], int]]:

@@ -158,8 +158,10 @@ class _SlabSearch:
             outdated = (head for head in directory.heads if not head.is_true_of(fields[head.field]))
             self._unread = {head.field: self._among for head in outdated}
         worded, keys = WordedLanes.of(index.records), indicators.keys
-        plain = worded.others + (directory.numbers if indicators.may_be_in_number else [])
-        shares: list[tuple[Head, BitMap | None]] = [(head, None) for head in plain]
+        numeric = directory.numbers if indicators.may_be_in_number else []
+        widened = (head for head in numeric if head.prints_otherwise(fields[head.field]))
+        self._unread |= {head.field: self._among for head in widened}
+        shares: list[tuple[Head, BitMap | None]] = [(h, None) for h in worded.others + numeric]
         if keys is None:
             shares += [(head, None) for head in worded.heads]
         else:

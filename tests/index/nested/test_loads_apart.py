@@ -2,7 +2,9 @@
 
 import io
 import json
+from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from tests.index.table.driving import opened
@@ -134,6 +136,13 @@ def test_a_date_is_its_midnight_once_its_column_has_times():
     t = loaded([days[:1], [days[1], {"n": 2, "d": "2025-03-01 08:30"}]], fresh_rows=0)
     assert findings(t, "d", "n < 2") == [("2025-03-01T00:00:00", 2)]
     assert t.fields()["kinds"][0].as_py() == ["time"]
+
+
+def test_a_number_is_found_as_it_prints_once_its_column_is_wider():
+    t = opened("memory://", fresh_rows=0).create_table("t", pa.table({"price": [Decimal("1.5")]}))
+    t.append(pa.table({"price": [Decimal("1.50"), Decimal("1.25")]}))
+    assert list(t.ids("search('1.50')")) == [0, 1]
+    assert t.hunt(["1.50"])["count"].to_pylist() == [2]
 
 
 def test_fields_gives_the_kinds_of_the_matches_alone():
