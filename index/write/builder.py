@@ -26,7 +26,8 @@ from index.write.cutting import SlabRows
 from index.write.weight import weight
 from persist.bulk import Columns, Part, PartWriter, Stage, binary_array, pack
 
-SMALL_BYTES = 1024 * 1024  # Up to here, threads cost more than they save.
+_ONE_PART_BYTES = 4 << 20  # Up to here, threads and a second part gain little.
+_LARGE_COLUMN_BYTES = 16 << 20
 
 Shapes = dict[bytes, pa.DataType]
 """The shape of the values that some rows have in each `LOOSE` field, by its id."""
@@ -84,22 +85,36 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
         if column.null_count < len(column)
     ]
     used.sort(key=lambda pair: -pair[1].nbytes)  # The longest work begins first.
-    writer = PartWriter(stage, TRANSIENT, whole_fences=True)
+    writers = [PartWriter(stage, TRANSIENT, whole_fences=True)]
 
     def index(own: Field, column: pa.ChunkedArray) -> ColumnIndex:
         built = ColumnIndex(manifest, positions, limits, own, column)
-        if column.nbytes > 16 * SMALL_BYTES:  # Arrow's allocator would keep each thread's peak.
+        if column.nbytes > _LARGE_COLUMN_BYTES:  # Arrow's allocator would keep each thread's peak.
             pa.default_memory_pool().release_unused()
         return built
 
     def store_rows() -> None:
         for fragments in write_fragments(fields, table, ids):
-            writer.add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))
+            writers[0].add(Columns.of(joined(slab_id + ROWS, fragments.keys), fragments.vals))
 
-    if table.nbytes <= SMALL_BYTES:
+    def store_indexes(columns: list[ColumnIndex]) -> None:
+        records = slab_records(columns)
+        if len(ids) < ranges.size(spans):
+            stored = bitmap_of(positions)
+            stored.run_optimize()
+            records[STORED] = pack(stored.serialize())
+        names = sorted(records)
+        keys = binary_array([slab_id + name for name in names])
+        writers[-1].add(Columns.of(keys, binary_array([records.pop(name) for name in names])))
+
+    if table.nbytes <= _ONE_PART_BYTES:
         store_rows()
-        records = slab_records(columns := list(starmap(index, used)))
+        store_indexes(columns := list(starmap(index, used)))
     else:
+        # A query reads the block index of each part that it needs, which takes a round trip. So
+        # the lanes and indexes lie together in one large part, and the rows in others.
+        most = 8 * limits.part_bytes
+        writers.append(PartWriter(stage, TRANSIENT, part_bytes=most, whole_fences=True))
         # Arrow, NumPy and zstd do their work without the interpreter's lock. Splitting JSON needs
         # it, and so stays on this thread: two that did it would only take turns.
         typed = [pair for pair in used if pair[0].type != LOOSE]
@@ -108,23 +123,11 @@ def _store(stage: Stage, limits: TableLimits, rows: SlabRows) -> Staged:
             building = [pool.submit(index, *pair) for pair in typed]
             storing = pool.submit(store_rows)
             columns = [*starmap(index, loose), *(each.result() for each in building)]
-            records = slab_records(columns)
+            store_indexes(columns)
             storing.result()
-    if len(ids) < ranges.size(spans):
-        stored = bitmap_of(positions)
-        stored.run_optimize()
-        records[STORED] = pack(stored.serialize())
-    parts: list[Part] = []
-    if table.nbytes > 4 * SMALL_BYTES:
-        # A query reads the block index of each part that it needs, which takes a round trip. So
-        # the lanes and indexes lie together in one large part, and the rows in others.
-        parts, most = writer.finish(), 8 * limits.part_bytes
-        writer = PartWriter(stage, TRANSIENT, part_bytes=most, whole_fences=True)
-    names = sorted(records)
-    keys = binary_array([slab_id + name for name in names])
-    writer.add(Columns.of(keys, binary_array([records.pop(name) for name in names])))
+    parts = [part for writer in writers for part in writer.finish()]
     size = weight([chunk for column in table.columns for chunk in column.chunks])
     slab = Slab(spans, slab_id, len(ids), size, manifest.recipe, *slab_summary(columns))
     types = {(own.id, own.code) for own, _ in used}
     shapes = {each.field.id: each.shape for each in columns if each.shape is not None}
-    return Staged([slab], parts + writer.finish(), types, shapes)
+    return Staged([slab], parts, types, shapes)

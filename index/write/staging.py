@@ -21,12 +21,14 @@ from index.format.rows import fresh_fragment
 from index.format.version import NOT_CREATED, TableVersion
 from index.values import LOOSE
 from index.values.buffers import whole
-from index.write.builder import SMALL_BYTES, Shapes, Staged, store_slabs
+from index.write.builder import Shapes, Staged, store_slabs
 from index.write.cutting import Unplaced, cut, placed, trimmed
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.reserving import Reserve, reserve
 from index.write.schema import Draft
 from persist.bulk import Ints
+
+SMALL_BYTES = 1 << 20  # Rows that take more memory are not tried as fresh ones.
 
 OnConflict = Literal["error", "ignore", "replace"]
 

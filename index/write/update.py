@@ -20,14 +20,14 @@ from index.values.buffers import from_integers, text_array
 from index.values.domain import domain_of
 from index.values.json_text import encode, is_json_text, parse_json
 from index.values.types import is_moment
-from index.write.builder import SMALL_BYTES, Staged, joined_shapes
+from index.write.builder import Staged, joined_shapes
 from index.write.commit import BeginAgainError, Outcome, commit
 from index.write.cutting import cut
 from index.write.keys import NO_IDS, LoadKeys, duplicate, shown
 from index.write.names import field_named
 from index.write.row_change import RowChange
 from index.write.schema import Draft
-from index.write.staging import NewRows, as_fresh, as_parts
+from index.write.staging import SMALL_BYTES, NewRows, as_fresh, as_parts
 from persist import ExpiredError
 from persist.bulk import Ints, StaleError, binary_array, indices
 
