@@ -26,7 +26,7 @@ def is_mixed(table: TableBase, names: Sequence[str]) -> bool:
     """Say whether the steps of a name spell a path that has numbers among other values."""
     try:
         path = find_path(names, table._live.latest.manifest.query_types)
-        return bool(path.view) and _holds([table], path)[0].others is not None
+        return bool(path.view) and _holds([table], path)[0].is_mixed
     except (QueryError, UnknownNameError):
         return False
 

@@ -16,6 +16,7 @@ from index.filters.paths import has_twins, innermost, is_open, map_key, step_typ
 from index.values import LOOSE, convert, is_json, is_keyed, is_number, is_text
 from index.values.buffers import from_numpy, text_array, valid
 from index.values.json_text import parse_json
+from index.values.ordering import number_keys
 from index.values.readings import as_times
 from index.values.spelling import printed
 from index.values.types import LIST, is_list
@@ -107,8 +108,8 @@ def takes(path: Path, kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if kind == LIST:
         return is_list(path.type)  # An empty list is not null.
-    if path.view in ("number", "other"):
-        return is_keyed(kind) and is_number(kind) == (path.view == "number")
+    if path.view in ("number", "key", "other"):
+        return is_keyed(kind) and is_number(kind) == (path.view != "other")
     return pa.types.is_boolean(kind) if path.view == "boolean" else is_keyed(kind)
 
 
@@ -123,6 +124,8 @@ def viewed(values: pa.Array, path: Path) -> pa.Array:
         return values
     if path.view == "text" and is_number(values.type):
         return printed(values).cast(result)
+    if path.view == "key":
+        return number_keys(values)
     if path.view == "time":
         values = as_times(values)
     return values.cast(result, safe=False) if path.view == "number" else convert(values, result)

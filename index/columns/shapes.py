@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from index.columns.leaves import ELEMENT, POOLED, QUOTED, Leaves, Place
-from index.columns.splitting import BIG_INTEGER, Splitter
+from index.columns.splitting import Splitter
 from index.values import LOOSE
 from index.values.buffers import raw_values
 from index.values.drift import MAX_FIELDS
+from index.values.readings import BIG_INTEGER, EXACT_IN_FLOAT
 from index.values.shapes import WIDE_INTEGER, joined_shape
 from index.values.types import LIST, OBJECT
 
@@ -22,7 +23,7 @@ def kind_in_shape(leaves: Leaves) -> tuple[Place, pa.DataType]:
     kind = leaves.values.type
     if (
         kind == pa.int64()
-        and np.abs(raw_values(leaves.values, "i8").astype(np.float64)).max() >= 2**53
+        and np.abs(raw_values(leaves.values, "i8").astype(np.float64)).max() >= EXACT_IN_FLOAT
     ):
         kind = WIDE_INTEGER
     return leaves.place, kind

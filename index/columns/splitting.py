@@ -24,10 +24,10 @@ from index.values import LOOSE, convert, is_json, is_text
 from index.values.buffers import from_integers, from_numpy, raw_values, text_array, valid
 from index.values.json_text import parse_all, parse_json
 from index.values.members import Members, grouped
+from index.values.readings import BIG_INTEGER
 from index.values.types import LIST, OBJECT, elements, is_list
 from persist.bulk import take
 
-BIG_INTEGER = pa.decimal128(38, 0)
 _MOST_STEPS = 128  # What nests deeper is one leaf, of JSON text.
 _BYTES_AT_ONCE = 1 << 19  # Of JSON. Its Python objects take about ten times as much.
 _MOST_UNSORTED = 1 << 20  # This many leaves are put with those of their own places at a time.

@@ -31,9 +31,9 @@ from index.values.readings import (
     EPOCH_SECONDS,
     EPOCH_UNITS,
     JSON_NUMBER,
+    as_integers,
     as_numbers,
     as_times,
-    spelled_integers,
 )
 from index.values.sets import Edge, Interval
 from index.values.times import read_time
@@ -181,7 +181,7 @@ def _test_texts(test: _Sorted, texts: pa.Array) -> Mask:
             as_time = _to_the_nanosecond(test, texts, times, as_time)
         mask |= np.where(valid(times), as_time, passing(texts, test.time_texts))
     if test.numbers:
-        integers = spelled_integers(texts)
+        integers = as_integers(texts)
         as_floats = passing(as_numbers(texts), test.numbers)
         mask |= np.where(valid(integers), passing(integers, test.numbers), as_floats)
     return mask

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from index.filters.arrays import list_lengths
-from index.filters.coercion import FAMILIES
+from index.filters.coercion import FAMILIES, locate
 from index.filters.networks import match_network
 from index.filters.paths import Path
 from index.filters.patterns import literal_prefix, match_pattern, match_regexp
@@ -24,6 +24,7 @@ from index.values import ValueSet, is_number, is_text
 from index.values.buffers import Mask, text_array, true
 from index.values.display import show_text
 from index.values.domain import domain_of, find_domain
+from index.values.readings import EXACT_IN_FLOAT
 from index.values.spelling import printed
 from index.values.types import is_list
 
@@ -140,6 +141,25 @@ class Among(_InSet, frozen=True):
 
 class AnyAmong(_InSet, frozen=True):
     """One of a path's several values, which all have one type, is in a set."""
+
+
+class PastFloats(Condition, frozen=True):
+    """An integer is so large that a float could not tell it from its neighbours."""
+
+    def reads(self, type: pa.DataType) -> bool:
+        return is_number(type) and not pa.types.is_floating(type)
+
+    def test(self, values: pa.Array) -> Mask:
+        return _past_floats(values.type).contains(values)
+
+    def passing(self, type: pa.DataType) -> ValueSet | None:
+        return _past_floats(type) if self.reads(type) else None
+
+
+def _past_floats(type: pa.DataType) -> ValueSet:
+    domain = domain_of(type)
+    below, above = locate(domain, -EXACT_IN_FLOAT)[1], locate(domain, EXACT_IN_FLOAT)[0]
+    return ValueSet.of(domain, [(None, below), (above, None)])
 
 
 class _OnText(Condition, frozen=True):

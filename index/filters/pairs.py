@@ -14,7 +14,7 @@ from index.filters.coercion import FAMILIES
 from index.values import encode_keys, has_ordinals, ordinals
 from index.values.buffers import Mask, true, valid
 from index.values.domain import domain_of, find_domain
-from index.values.readings import as_numbers, as_times
+from index.values.readings import as_floats, as_integers, as_numbers, as_times
 from index.values.times import read_times
 
 COMPARABLE = "?"  # In place of an operator: the comparison is known, whichever way it comes out.
@@ -52,10 +52,13 @@ def compare_pairs(operator: str, left: pa.Array, right: pa.Array) -> Mask:
         return np.where(timed, _present(operator, *times), as_texts)
     if len(families) == 1:
         return _present(operator, left, right)
-    if "boolean" not in (one.kind, other.kind) and families <= {"text", "number", "instant"}:
-        read = as_times if "instant" in families else as_numbers
-        return _present(operator, read(left), read(right))
-    return np.zeros(len(left), np.bool_)
+    if "boolean" in (one.kind, other.kind) or not families <= {"text", "number", "instant"}:
+        return np.zeros(len(left), np.bool_)
+    if "instant" in families:
+        return _present(operator, as_times(left), as_times(right))
+    exact = as_integers(left), as_integers(right)
+    rounded = _present(operator, as_numbers(left), as_numbers(right))
+    return np.where(valid(exact[0]) & valid(exact[1]), _present(operator, *exact), rounded)
 
 
 def _present(operator: str, left: pa.Array, right: pa.Array) -> Mask:
@@ -75,17 +78,11 @@ def _compare(operator: str, left: pa.Array, right: pa.Array) -> Mask:
     elif "float" in (one.kind, other.kind):
         doubles = any(domain.kind == "float" and domain.width == 8 for domain in (one, other))
         type = pa.float64() if doubles else pa.float32()
-        sides = [ordinals(_as_floats(array, type)) for array in (left, right)]
+        sides = [ordinals(as_floats(array, type)) for array in (left, right)]
     else:
         ratio = Fraction(one.unit, other.unit)
         sides = [_scaled(left, ratio.numerator), _scaled(right, ratio.denominator)]
     return np.asarray(COMPARE[operator](*sides), np.bool_)
-
-
-def _as_floats(array: pa.Array, type: pa.DataType) -> pa.Array:
-    if pa.types.is_decimal(array.type):
-        array = array.cast(pa.string())  # The direct cast does not round correctly.
-    return array.cast(type, safe=False)
 
 
 def _scaled(array: pa.Array, factor: int) -> NDArray[Any]:

@@ -11,14 +11,15 @@ from index.values.buffers import text_array
 from index.values.display import show_name
 from index.values.types import is_list
 
-View = Literal["", "any", "json", "each", "text", "number", "boolean", "time", "other"]
+View = Literal["", "any", "json", "each", "text", "number", "key", "boolean", "time", "other"]
 """Which of a path's values are meant, and as what.
 
 With none, the schema gives the path one type, and `each` takes the values in its lists one by one.
 `any` is for a path whose values may be of any kind,
 which is how a filter sees JSON text. A result needs one type, so it takes every value as `text`, or
 only those that read as a `number`, a `boolean` or a `time`, or as text all `other` than numbers.
-`json` is what lies there, as JSON text.
+`key` takes numbers that fit no one type, as bytes in their order. `json` is what lies there, as
+JSON text.
 """
 
 

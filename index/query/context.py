@@ -54,9 +54,9 @@ class Context:
         self.traffic = Traffic()
         self.abandoned = False  # Set from another thread, to end a run on an outdated version.
 
-    def again(self) -> "Context":
+    def again(self, budgeted: bool = True) -> "Context":
         """Return a context for another run, which shares this one's deadline and its traffic."""
-        other = Context(self._timeout, self.budget)
+        other = Context(self._timeout, self.budget if budgeted else None)
         other._deadline, other.traffic = self._deadline, self.traffic
         return other
 

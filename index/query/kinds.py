@@ -14,14 +14,17 @@ from index.columns.lanes import Lane
 from index.columns.leaves import ELEMENT, steps_of
 from index.errors import QueryError
 from index.filters import Path, paths_of, quote_name
+from index.filters.conditions import PastFloats
 from index.filters.paths import View, innermost
 from index.format.ids import ids_in, less
+from index.format.lazy import lazy
 from index.format.slabs import Slab
 from index.indexes.slab import SlabIndex
 from index.query.fetch import batches_of
 from index.query.matcher import Matcher
 from index.values import is_keyed, is_number, is_text, show_type
 from index.values.display import printable
+from index.values.readings import BIG_INTEGER
 from index.values.times import TIME_TYPE, read_times
 from index.values.types import LIST, OBJECT, is_list
 
@@ -107,21 +110,37 @@ class Holds:
             return self.values
         if any(map(pa.types.is_floating, kinds)):
             return self._as("number", pa.float64())
-        is_small = all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in kinds)
-        return self._as("number", pa.int64() if is_small else pa.decimal128(38, 0))
+        if all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in kinds):
+            return self._as("number", pa.int64())
+        scale = max(getattr(kind, "scale", 0) for kind in kinds)
+        return self._as("number", pa.decimal256(76, scale) if scale > 0 else BIG_INTEGER)
+
+    @lazy
+    def _floats_round(self) -> bool:
+        """Whether it has floats, and also integers that are too large to be floats."""
+        kinds = filter(is_number, self._types)
+        if {pa.types.is_floating(kind) for kind in kinds} != {True, False}:
+            return False
+        version, context = self._matcher.version, self._matcher.context.again(budgeted=False)
+        return Matcher(version, PastFloats(self.path), context).count() > 0
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it has numbers, but only text can hold all its values."""
+        return self.others is not None or self._floats_round
 
     @property
     def others(self) -> Path | None:
         """As text, all that is not a number, if it has such values beside numbers."""
-        is_mixed = self.numbers is not None and not all(map(is_number, self._types))
-        return self._as("other", pa.string()) if is_mixed else None
+        has_both = self.numbers is not None and not all(map(is_number, self._types))
+        return self._as("other", pa.string()) if has_both else None
 
     @property
     def values(self) -> Path:
         """All its values, in one type."""
         if not self.path.view:
             return self._as("each", self._type) if self.is_several else self.path
-        if (numbers := self.numbers) is not None and self.others is None:
+        if (numbers := self.numbers) is not None and not self.is_mixed:
             return numbers
         if self._types == {pa.bool_()}:
             return self._as("boolean", pa.bool_())
@@ -154,6 +173,13 @@ class Holds:
         if (numbers := self.numbers) is not None:
             return [numbers] if (others := self.others) is None else [numbers, others]
         return [self.times if self.spells_times else self.values]
+
+    @property
+    def sort_keys(self) -> list[Path]:
+        """As `ordered`, with no number rounded. They serve to order rows, and not to be shown."""
+        first, *rest = self.ordered
+        is_rounded = first.view == "number" and self._floats_round
+        return [self._as("key", pa.large_binary()) if is_rounded else first, *rest]
 
 
 def for_result(matcher: Matcher, path: Path) -> Path:

@@ -104,7 +104,7 @@ def ordered_by(matcher: Matcher, path: Path) -> list[Path]:
             f"cannot order by {path}, since a row can have several values of it. "
             "A facet counts the elements of a list"
         )
-    return holds.ordered
+    return holds.sort_keys
 
 
 def unordered(matcher: Matcher, path: Path, views: list[Path]) -> Matcher:

@@ -1,12 +1,14 @@
-"""The order of a summary's rows, in which text sorts as what it stands for."""
+"""The order of mixed values, in which text sorts as what it stands for."""
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from index.values.buffers import whole
-from index.values.readings import as_numbers
+from index.values.buffers import binary_array, raw_values, whole
+from index.values.keys import encode_keys
+from index.values.readings import BIG_INTEGER, as_floats, as_integers, as_numbers, where_valid
 from index.values.times import read_times
 from index.values.types import is_text
 
@@ -43,10 +45,25 @@ def sorted_by(table: pa.Table, places: Iterable[int], descending: bool = False) 
     return table.take(pc.sort_indices(pa.table(keys, names), [(name, way) for name in names]))
 
 
+def number_keys(values: pa.Array) -> pa.Array:
+    """Bytes that sort as numbers do, whether they are floats, integers or text that spells one.
+
+    They are the nearest float, and then the integer, which tells apart those that share a float.
+    """
+    floats = as_floats(as_numbers(values), pa.float64())
+    whole_floats = where_valid(pc.trunc(floats), np.abs(raw_values(floats, "f8")) <= 1e38)
+    integers = whole_floats.cast(BIG_INTEGER, safe=False)
+    if not pa.types.is_floating(values.type):
+        integers = pc.coalesce(as_integers(values).cast(BIG_INTEGER, safe=False), integers)
+    nothing = binary_array([b""])[0]
+    ties = encode_keys(integers).fill_null(nothing)
+    return pc.binary_join_element_wise(encode_keys(floats), ties, nothing)
+
+
 def _meant(field: pa.Field, values: pa.Array) -> pa.Array | None:
     """Return the numbers or the times by which a column of text sorts, if it has any."""
     if field.metadata == _MIXED:
-        return as_numbers(values)
+        return number_keys(values)
     if not is_text(values.type) or read_times((texts := values.drop_null())[:1]).null_count:
         return None
     times = read_times(values)

@@ -11,7 +11,9 @@ from index.values.types import is_moment, is_number, is_text
 JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,9})?"
 EPOCH_SECONDS = range(631_152_000, 4_133_980_800)  # The years 1990 to 2100.
 EPOCH_UNITS = (1, 10**3, 10**6, 10**9)  # In a second. Each puts those years in a range of its own.
-_INTEGER = r"^-?(?:0|[1-9][0-9]{0,17})$"
+EXACT_IN_FLOAT = 2**53  # From here on, neighbouring integers may share a float.
+BIG_INTEGER = pa.decimal128(38, 0)
+_INTEGER = r"^-?(?:0|[1-9][0-9]{0,37})$"
 
 
 def where_valid(array: pa.Array, mask: Mask) -> pa.Array:
@@ -20,9 +22,11 @@ def where_valid(array: pa.Array, mask: Mask) -> pa.Array:
     return pc.if_else(keep, array, pa.nulls(1, array.type)[0])
 
 
-def spelled_integers(texts: pa.Array) -> pa.Array:
-    """The integers of up to 18 digits that texts spell, and null for every other text."""
-    return where_valid(texts, true(pc.match_substring_regex(texts, _INTEGER))).cast(pa.int64())
+def as_integers(values: pa.Array) -> pa.Array:
+    """Numbers as they are, and each text as the integer of up to 38 digits that it is, or null."""
+    if not is_text(values.type):
+        return values
+    return where_valid(values, true(pc.match_substring_regex(values, _INTEGER))).cast(BIG_INTEGER)
 
 
 def as_numbers(values: pa.Array) -> pa.Array:
@@ -31,6 +35,13 @@ def as_numbers(values: pa.Array) -> pa.Array:
         return values
     spelled = true(pc.match_substring_regex(values, f"^{JSON_NUMBER}$"))
     return where_valid(values, spelled).cast(pa.float64())
+
+
+def as_floats(numbers: pa.Array, type: pa.DataType) -> pa.Array:
+    """The nearest floats of a type."""
+    if pa.types.is_decimal(numbers.type):
+        numbers = numbers.cast(pa.string())  # The direct cast does not round correctly.
+    return numbers.cast(type, safe=False)
 
 
 def as_times(values: pa.Array) -> pa.Array:

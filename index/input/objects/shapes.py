@@ -15,10 +15,10 @@ from index.input.objects.transposing import transpose
 from index.values.drift import MAX_DEPTH, MAX_FIELDS
 from index.values.json_text import Spelled
 from index.values.parsing.dates import ISO
+from index.values.readings import EXACT_IN_FLOAT
 from index.values.types import LOOSE, is_json, is_list, is_moment
 
 _is_iso = re.compile(ISO).match
-_EXACT_IN_FLOAT = 2**53
 _SIMPLE = {
     str: pa.string(),
     bool: pa.bool_(),
@@ -123,7 +123,7 @@ class Shape:
             room = kind.precision - kind.scale
             exact = self.kinds <= {int, Decimal} and self.scale <= kind.scale
             return bool(exact and self.digits <= room and largest < 10**room)
-        return kind == pa.float64() and self.kinds <= {int, float} and largest <= _EXACT_IN_FLOAT
+        return kind == pa.float64() and self.kinds <= {int, float} and largest <= EXACT_IN_FLOAT
 
     @property
     def is_nested(self) -> bool:

@@ -68,7 +68,7 @@ def aggregate(matcher: Matcher, measures: Sequence[Measure], by: Sequence[Path])
         columns |= zip(own, values, strict=True)
     assert keys is not None
     groups = pa.table([*keys, *(columns[measure] for measure in measures)], names)
-    return in_key_order(groups, [holds.others is not None for holds in held])
+    return in_key_order(groups, [holds.is_mixed for holds in held])
 
 
 def _typed(matcher: Matcher, measure: Measure) -> Measure:

@@ -60,7 +60,7 @@ def histogram(
     found = summarise(matcher, [path, *others], rows_of, check)
     names = ["start", *(each.name for each in others), "count"]
     table = pa.table(_bars(found, bins, others), names)
-    table = in_key_order(table, [False, *(holds.others is not None for holds in held)])
+    table = in_key_order(table, [False, *(holds.is_mixed for holds in held)])
     return table.replace_schema_metadata({"every": str(every)})
 
 
