@@ -51,6 +51,7 @@ def number_keys(values: pa.Array) -> pa.Array:
     They are the nearest float, and then the integer, which tells apart those that share a float.
     """
     floats = as_floats(as_numbers(values), pa.float64())
+    # The float nearest to 1e38 has 38 digits, so it still fits.
     whole_floats = where_valid(pc.trunc(floats), np.abs(raw_values(floats, "f8")) <= 1e38)
     integers = whole_floats.cast(BIG_INTEGER, safe=False)
     if not pa.types.is_floating(values.type):
