@@ -13,7 +13,7 @@ from index.filters.pairs import COMPARABLE
 from index.filters.paths import Path, innermost, is_open
 from index.filters.scope import NOWHERE, QUOTE_TEXT, Scope, named, place_in, refuse
 from index.filters.syntax import ListContains, Node, Value
-from index.filters.tree import FALSE, OPPOSITE, ComparePaths, Fails, Filter, all_of, among
+from index.filters.tree import FALSE, OPPOSITE, ComparePaths, Fails, Filter, all_of, among, any_of
 from index.values import ValueSet
 from index.values.domain import Domain, domain_of, find_domain
 from index.values.types import is_list
@@ -68,6 +68,8 @@ def _on_any_kind(path: Path, tests: Tests, want: bool, quoted: bool = False) -> 
     known: Filter = IsNull(path, negated=True)
     if plain[0][0] != "=":
         known = Compares(path, tuple((COMPARABLE, own) for _, own in plain))
+    if len(plain) > 1:  # A value beyond one end is outside, even if the other end is unknown.
+        known = any_of([known, *(Compares(path, ((OPPOSITE[op], own),)) for op, own in plain)])
     return all_of([known, Fails(holds)]) if plain[0][1] else known
 
 

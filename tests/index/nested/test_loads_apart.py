@@ -131,6 +131,15 @@ def test_a_value_is_the_same_condition_whatever_lies_beside_it(values, true, fal
         assert [list(t.ids(path)), list(t.ids(f"NOT {path}"))] == [true, false]
 
 
+@pytest.mark.parametrize(
+    ("ends", "ids"),
+    [("'timeout' AND '85'", [1, 2, 3]), ("85 AND 'timeout'", [0, 3]), ("'b' AND 85", [1, 2])],
+)
+def test_a_value_beyond_one_end_is_not_between_though_the_other_is_unknown(ends, ids):
+    for t, path in layouts([9, 1200, "a", "z"]):
+        assert list(t.ids(f"{path} NOT BETWEEN {ends}")) == ids
+
+
 def test_a_date_is_its_midnight_once_its_column_has_times():
     days = [{"n": 0, "d": "2025-03-01"}, {"n": 1, "d": "2025-03-01"}]
     t = loaded([days[:1], [days[1], {"n": 2, "d": "2025-03-01 08:30"}]], fresh_rows=0)
