@@ -27,7 +27,7 @@ class Term(Struct, frozen=True, order=True):
     prefix: bool
 
     def __str__(self) -> str:
-        written = self.text
+        written = self.text.replace(ESCAPE, f"{ESCAPE}[m")  # Alone, it could start another code.
         if re.search(r'^"|\s', written):
             written = '"' + written.replace('"', '""') + '"'
         return written + "*" * (self.prefix or self.text.endswith("*"))

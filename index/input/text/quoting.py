@@ -106,7 +106,8 @@ class Cutter:
 
     def _finds_escapes(self, data: bytes, line: int) -> bool:
         """Notice a file that writes a quote inside quotes after a backslash."""
-        if self._had_escapes or self.grammar.escape or b'\\"' not in data:
+        is_standard = self.grammar.quote == b'"' and not self.grammar.escape
+        if self._had_escapes or not is_standard or b'\\"' not in data:
             return False
         escaping = grammar_of(self._delimiter, self.grammar.quote, b"\\")
         if (reach := escaping.reach(data)) <= (standard := self.grammar.reach(data)):

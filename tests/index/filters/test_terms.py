@@ -8,7 +8,7 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from index.errors import QueryError
@@ -98,6 +98,7 @@ def test_searches_that_are_refused(query, message):
 
 
 @given(TEXT.filter(bool), st.booleans())
+@example("\x1b[32m[INFO]", False)
 def test_a_term_is_read_as_it_is_written(text, prefix):
     term = Term(term_of(text).text, prefix and not text.endswith("*"))
     assert read_terms(str(term)) == (term,)

@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from index import Files, InputError
@@ -74,6 +74,11 @@ def test_a_stray_quote_far_into_a_file(load):
             ),
         ]
     ),
+)
+@example(
+    rows=[("\\", "\\")] * 12 + [("\\", end) for end in ("\n", "\n", "\n\\", "\\\n", '\\\\"\n')],
+    block=8,
+    style=({"quotechar": "'"}, {"quote": "'"}),
 )
 def test_other_dialects_of_the_csv_module_come_back(rows, block, style):
     text = io.StringIO()
