@@ -49,7 +49,7 @@ class Indicators:
                 terms.setdefault(term_of(name), name)
         self.names = [*terms.values(), *networks.values()]
         self.may_be_in_number = any(Search(WHOLE_ROW, term).may_be_in_number for term in terms)
-        texts = [term.text for term in terms]
+        texts = [term.unfolded for term in terms]
         self._terms, self._networks = _TermFinder(text_array(texts)), Networks(list(networks))
         self._first_network = len(terms)
         needed = text_array([*texts, *chain.from_iterable(map(words_in, networks))])

@@ -26,8 +26,13 @@ class Term(Struct, frozen=True, order=True):
     text: str
     prefix: bool
 
+    @property
+    def unfolded(self) -> str:
+        """A text that folds to `text`. That itself may not, as when `[info]` follows a colour."""
+        return self.text.replace(ESCAPE, f"{ESCAPE}[m")
+
     def __str__(self) -> str:
-        written = self.text.replace(ESCAPE, f"{ESCAPE}[m")  # Alone, it could start another code.
+        written = self.unfolded
         if re.search(r'^"|\s', written):
             written = '"' + written.replace('"', '""') + '"'
         return written + "*" * (self.prefix or self.text.endswith("*"))

@@ -252,7 +252,7 @@ def _keys(cells: Cells) -> pa.Array:
 
 def needs_of(term: Term) -> WordNeeds:
     """Return what a word index can say about a term."""
-    words, is_open = _words_of(term.text)
+    words, is_open = _words_of(term.unfolded)
     is_word = words == [term.text]
     if term.prefix and is_open:
         needs = [*_whole_needs(words[:-1]), *_prefix_need(words[-1])]

@@ -44,12 +44,13 @@ def read_rows(
         if line <= dialect.skip:
             skipped = min(dialect.skip + 1 - line, data.count(b"\n"))
             data, line = data.split(b"\n", skipped)[-1], line + skipped
+        may_wait = block is not None and len(data) <= settings.limits.row_bytes
         still_open = rest and block and dialect.quote and dialect.quote.encode() not in block
-        if still_open and len(data) <= settings.limits.row_bytes:
+        if still_open and may_wait:
             rest = data
             continue
         while data or block is not None:
-            records, rest = cutter.cut(data, line)
+            records, rest = cutter.cut(data, line, may_wait)
             yield _CsvParser(name, dialect, cutter.grammar, settings, notes).parse(records, line)
             line += records.count(b"\n")
             if not rest or (block is not None and len(rest) <= settings.limits.row_bytes):

@@ -36,7 +36,7 @@ class Grammar:
         self.unclosed = re.compile(rb"%b(?:%b)?\Z" % (line, opened))
         # One row as Arrow sees it, for which a lone carriage return ends a row too.
         self.record = re.compile(text(rb"\r\n") + rb"(?:\r?\n|\r)")
-        self.enclosed = re.compile(b"%b%b|%b" % (start, quoted, escaped))
+        self.enclosed = re.compile(b"%b%b|%b%b*+" % (start, quoted, escaped, mark))
         self.padding = re.compile(rb"(?:%b|(?<=%b ))(%b)|(?<=%b) " % (start, d, quoted, d))
         self.loose_field = re.compile(
             rb"%b(?:(%b) *(?=[%b\r\n])|(%b[^%b\r\n]*))" % (start, quoted, d, mark, d)
@@ -70,13 +70,22 @@ class Cutter:
         self._had_quotes, self._had_escapes = False, given.escape is not None
         self._joins_lines = given.quote is not None or len(dialect.names) == 1 or dialect.spaced
 
-    def cut(self, data: bytes, line: int) -> tuple[bytes, bytes]:
-        """The whole records that these lines start with, and what is left over."""
+    def cut(self, data: bytes, line: int, may_wait: bool) -> tuple[bytes, bytes]:
+        """The whole records that these lines start with, and what is left over.
+
+        With `may_wait`, all is left over if only later lines can tell how the file quotes.
+        """
         if self._earlier_escape and self._earlier_escape in data:
             self._try_earlier_escape(data)
         if self.grammar.quote == b'"' and not self.grammar.escape and b'"' in data:
             data = self._without_stray_quotes(data, line)
-        regular = self._is_regular(data) or self._finds_escapes(data, line)
+        regular = self._is_regular(data)
+        if not regular and self._reads_further_with_escapes(data):
+            standard = self.grammar.reach(data)
+            if may_wait and self.grammar.unclosed.match(data, standard):
+                return b"", data  # The block may just end inside a field of several lines.
+            self._use_escapes(line + data.count(b"\n", 0, standard))
+            regular = self._is_regular(data)
         if (quote := self.grammar.quote) and not self._had_quotes:
             opens = data.startswith(quote) or b"\n" + quote in data
             self._had_quotes = opens or self._delimiter + quote in data
@@ -104,21 +113,20 @@ class Cutter:
             self.grammar = escaping
         self._earlier_escape = b""
 
-    def _finds_escapes(self, data: bytes, line: int) -> bool:
+    def _reads_further_with_escapes(self, data: bytes) -> bool:
         """Notice a file that writes a quote inside quotes after a backslash."""
         is_standard = self.grammar.quote == b'"' and not self.grammar.escape
         if self._had_escapes or not is_standard or b'\\"' not in data:
             return False
-        escaping = grammar_of(self._delimiter, self.grammar.quote, b"\\")
-        if (reach := escaping.reach(data)) <= (standard := self.grammar.reach(data)):
-            return False
-        self.grammar, line = escaping, line + data.count(b"\n", 0, standard)
+        return grammar_of(self._delimiter, b'"', b"\\").reach(data) > self.grammar.reach(data)
+
+    def _use_escapes(self, line: int) -> None:
+        self.grammar = grammar_of(self._delimiter, b'"', b"\\")
         self._notes.add(
             "escapes",
             f'{self._name}, line {line}: \\" was read as a quote inside a field, as by '
             "--escape '\\'. Give --escape none if a backslash is plain text",
         )
-        return reach == len(data)
 
     def _without_stray_quotes(self, data: bytes, line: int) -> bytes:
         """Stop a quote from joining lines of which each is a whole row."""

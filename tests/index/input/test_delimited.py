@@ -152,7 +152,7 @@ def test_what_comes_far_into_a_file(load):
 
 
 @given(
-    rows=st.lists(st.tuples(*[st.text('ab", ;\né', min_size=1, max_size=6)] * 2), max_size=40),
+    rows=st.lists(st.tuples(*[st.text('ab", ;\né\\', min_size=1, max_size=6)] * 2), max_size=40),
     block=st.integers(8, 200),
     ending=st.sampled_from(["\n", "\r\n"]),
     encoding=st.sampled_from(["utf-8", "utf-16"]),

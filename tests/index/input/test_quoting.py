@@ -43,6 +43,20 @@ def test_a_stray_quote_never_joins_whole_rows(load, notes, mark, first):
     assert "line 3" in notes[0]
 
 
+@pytest.mark.parametrize("block", [8, 16, 32, 1 << 20])
+def test_a_block_that_ends_inside_a_field_is_no_sign_of_escapes(block):
+    rows = [("0", "x")] * 30 + [("1", 'cd "c:\\dir\\"\nrun\nexit'), ("2", '\\"\n\\\\host')] * 9
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([("n", "q"), *rows])
+    read = table(io.StringIO(text.getvalue()), limits=InputLimits(block_bytes=block))
+    assert read["q"].to_pylist() == [q for _, q in rows]
+
+
+def test_a_row_too_wide_after_an_escaped_delimiter_is_refused(load):
+    with pytest.raises(InputError, match="line 2: expected 2 fields, found 3"):
+        load('n,q\na\\,","\n",b\n', escape="\\")
+
+
 def test_a_quote_that_an_escape_leaves_open_is_refused(load):
     with pytest.raises(InputError, match="line 2: a quote opens"):
         load('n,q\n1,"c:\\dir\\"\n2,"x"\n', escape="\\")

@@ -140,6 +140,14 @@ def test_a_value_beyond_one_end_is_not_between_though_the_other_is_unknown(ends,
         assert list(t.ids(f"{path} NOT BETWEEN {ends}")) == ids
 
 
+def test_a_pasted_term_is_found_though_a_bracket_follows_its_colour_code():
+    term = "\x1b[32m[INFO]"
+    for t, path in layouts([f"{term}\x1b[0m started", "\x1b[32mnfo]"]):
+        assert list(t.ids(f"search({path}, :term)", {"term": term})) == [0]
+        hunted = [t.hunt([term], f"n = {n}")["count"].to_pylist() for n in (0, 1)]
+        assert hunted == [[1, 1], []]
+
+
 def test_a_date_is_its_midnight_once_its_column_has_times():
     days = [{"n": 0, "d": "2025-03-01"}, {"n": 1, "d": "2025-03-01"}]
     t = loaded([days[:1], [days[1], {"n": 2, "d": "2025-03-01 08:30"}]], fresh_rows=0)
