@@ -10,6 +10,7 @@ from index.values.display import printable, show_rank
 from index.values.domain import NANOSECONDS, Domain, domain_of, find_domain
 from index.values.json_text import check_json, from_json, to_json, to_text
 from index.values.keys import encode_keys
+from index.values.readings import as_floats
 from index.values.types import (
     LOOSE,
     canonical,
@@ -212,7 +213,7 @@ def _cast_number(array: pa.Array, type: pa.DataType) -> pa.Array:
     if "decimal" not in kinds:
         return array.cast(type)
     if kinds[1] == "float":
-        return array.cast(pa.string()).cast(type)  # The direct cast does not round correctly.
+        return as_floats(array, type)
     if kinds[0] == "float":
         # A float stands for its shortest digits: 0.1 is the decimal 0.1.
         exact = array.cast(pa.float64()) if array.type == pa.float16() else array

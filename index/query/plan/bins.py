@@ -21,6 +21,7 @@ from index.errors import QueryError
 from index.values import encode_keys, ordinals
 from index.values.buffers import from_integers, from_numpy, raw_values
 from index.values.domain import DAY, NANOSECONDS, SECOND, domain_of
+from index.values.readings import BIG_INTEGER, as_floats
 from persist.bulk import Ints
 
 ABOUT_BINS = 60
@@ -141,10 +142,8 @@ class _FloatBins(NamedTuple):
     type: pa.DataType = pa.float64()
 
     def keys(self, values: pa.Array) -> pa.Array:
-        if pa.types.is_decimal(values.type):
-            values = values.cast(pa.string())  # The direct cast does not round correctly.
         with np.errstate(all="ignore"):
-            floats = raw_values(values.cast(pa.float64(), safe=False), "f8")
+            floats = raw_values(as_floats(values, pa.float64()), "f8")
             return from_numpy(np.floor(floats / self.width) * self.width + 0.0, self.type)
 
     def starts(self, keys: pa.Array) -> pa.Array:
@@ -181,7 +180,7 @@ class _ExactBins(NamedTuple):
         if ranks[0] <= -(10**76):
             raise QueryError("the lowest bin would start below the least decimal")
         is_too_low = self.type == pa.int64() and ranks[0] < -(2**63)
-        return from_integers(ranks, pa.decimal128(38, 0) if is_too_low else self.type)
+        return from_integers(ranks, BIG_INTEGER if is_too_low else self.type)
 
 
 def _time_bins(kind: pa.DataType, count: int, unit: str, zone: dt.tzinfo | None) -> Bins:
